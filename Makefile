@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: up test lint conformance pins
+
+up: $(INSTALLED)
+	@PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python examples/tour.py
+
+test: lint
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+# make conformance SUITE=queue|eventing|kafka-users [CASES=DIR]
+conformance: $(INSTALLED)
+	$(BIN)/pytest tests/conformance/$(subst -,_,$(SUITE)) $(if $(CASES),--cases="$(abspath $(CASES))")
+
+pins: $(INSTALLED)
+	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --no-header --no-annotate --quiet -o constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt --group dev -e '.[testing]'
+	@touch $@

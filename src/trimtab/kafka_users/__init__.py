@@ -1,0 +1,1 @@
+"""Kafka users: a replacement for the User Operator of Strimzi."""

@@ -1,0 +1,50 @@
+"""Markers for `Annotated` fields, from which a CRD gets its rules and its kubectl columns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A CEL rule that the API server enforces. `self` is the field, and `oldSelf` its value before an update."""
+
+    rule: str
+    message: str
+
+
+Immutable = Rule("self == oldSelf", "field is immutable")
+
+
+@dataclass(frozen=True)
+class Column:
+    """Shows a field in `kubectl get`. The bare class works as a marker too.
+
+    `path` is for a resource's `columns`, as in `.status.conditions[?(@.type=="Ready")].status`.
+    """
+
+    name: str = ""
+    path: str = ""
+    type: str = ""
+    wide: bool = False
+
+
+class ListMap:
+    """A list whose items are identified by these JSON fields, so that several appliers can share it."""
+
+    def __init__(self, *keys: str) -> None:
+        self.keys = keys
+
+
+class ListSet:
+    """A list of scalars without repeats."""
+
+
+class Opaque:
+    """The API server keeps this object whole, though the model declares only a part of it."""
+
+
+class Schema:
+    """OpenAPI keywords laid over the generated ones, for what no other marker says."""
+
+    def __init__(self, keywords: dict[str, Any]) -> None:
+        self.keywords = keywords

@@ -1,0 +1,1 @@
+"""Job queueing and quota: a replacement for Kueue."""

@@ -1,0 +1,1 @@
+"""The controller runtime. Authors import it through `trimtab`."""

@@ -1,0 +1,1 @@
+"""The pytest plug-in: test an operator against a real API server."""
