@@ -1,0 +1,256 @@
+"""A real Kubernetes control plane on loopback."""
+
+from __future__ import annotations
+
+import json
+import secrets
+import ssl
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
+from http.client import HTTPException, HTTPSConnection
+from pathlib import Path
+from typing import Any, Self
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from trimtab.kube.errors import KubeError, Unreachable, api_error
+from trimtab.kube.model import Json, encode
+from trimtab.kube.resource import Resource
+from trimtab.local.binaries import find_binaries
+from trimtab.local.files import private_directory, write_private
+from trimtab.local.ports import free_port
+from trimtab.local.process import Process
+
+# Sockets in the private directory keep other users out of etcd. etcd wants them to look like host:port,
+# and a relative name avoids the limit on the length of a socket's path.
+_ETCD = "unix://etcd.sock:0"
+_ETCD_PEER = "unix://etcd-peer.sock:0"
+_IDENTITIES = ("admin", "subject", "kube-controller-manager", "kube-scheduler")
+
+
+class ControlPlane:
+    """etcd and kube-apiserver, with all their files in `directory`. Use it as a context manager, or call `start`.
+
+    It has two administrators: `kubeconfig` is for you, and `subject_kubeconfig` for a program under test,
+    whose writes `audit=True` records. `controllers` are those that kube-controller-manager shall run, such as
+    `job`, or `*`. A `lasting` plane outlives this process, and syncs its data to disk.
+    """
+
+    def __init__(
+        self,
+        directory: Path,
+        *,
+        controllers: Sequence[str] = (),
+        scheduler: bool = False,
+        audit: bool = False,
+        lasting: bool = False,
+        port: int | None = None,
+        apiserver_flags: Sequence[str] = (),
+    ) -> None:
+        self.directory = directory.resolve()
+        self.port = port or free_port()
+        self.url = f"https://127.0.0.1:{self.port}"
+        self.ca = self.certificate = self.directory / "certs/apiserver.crt"
+        self.key = self.directory / "certs/apiserver.key"
+        self.kubeconfig = self.directory / "admin.kubeconfig"
+        self.subject_kubeconfig = self.directory / "subject.kubeconfig"
+        self.audit_log = self.directory / "audit.log"
+        self._lasting = lasting
+        self._flags = {
+            "etcd": self._etcd_flags(),
+            "kube-apiserver": [*self._apiserver_flags(audit), *apiserver_flags],
+        }
+        if controllers:
+            self._add_component("kube-controller-manager", f"--controllers={','.join(controllers)}")
+        if scheduler:
+            self._add_component("kube-scheduler")
+        self.processes = {name: Process(name, self.directory) for name in self._flags}
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    @cached_property
+    def binaries(self) -> dict[str, Path]:
+        return find_binaries([*self.processes, "kubectl"])
+
+    def start(self) -> None:
+        """Starts whatever is not running, and returns when the API server is ready."""
+        self._write_configuration()
+        etcd, apiserver, *components = self.processes.values()
+        self._launch(etcd)
+        etcd.wait_until((self.directory / _ETCD.removeprefix("unix://")).exists)
+        self._launch(apiserver)
+        apiserver.wait_until(lambda: not etcd.running or self.is_ready())
+        etcd.wait_until(self.is_ready)
+        for component in components:
+            self._launch(component)
+
+    def stop(self) -> None:
+        for process in reversed(self.processes.values()):
+            process.stop(grace=10 if self._lasting else 0)
+
+    def is_ready(self) -> bool:
+        try:
+            self.request("GET", "/readyz", timeout=5)
+            # The server makes its first namespaces only after it reports ready.
+            self.request("GET", "/api/v1/namespaces/default", timeout=5)
+        except KubeError:
+            return False
+        return True
+
+    def token(self, identity: str = "admin") -> str:
+        rows = (line.split(",") for line in (self.directory / "tokens.csv").read_text().splitlines())
+        return next(token for token, name, *_ in rows if name == identity)
+
+    def write_kubeconfig(self, path: Path, user: Json, url: str | None = None) -> Path:
+        """A kubeconfig for this server, or for a proxy to it at `url`. `user` is such as `{"token": ...}`."""
+        name = "trimtab"
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": name,
+            "clusters": [{"name": name, "cluster": {"server": url or self.url, "certificate-authority": str(self.ca)}}],
+            "users": [{"name": name, "user": user}],
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        }
+        return write_private(path, json.dumps(config, indent=2).encode())
+
+    def request(self, method: str, path: str, body: object = None, *, timeout: float = 60) -> Any:
+        """One blocking request as the administrator. A PATCH is a merge patch. Raises `KubeError`."""
+        headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+        try:
+            headers["Authorization"] = f"Bearer {self.token()}"
+            trust = ssl.create_default_context(cafile=self.ca)
+            with closing(HTTPSConnection("127.0.0.1", self.port, context=trust, timeout=timeout)) as connection:
+                connection.request(method, path, None if body is None else encode(body), headers)
+                response = connection.getresponse()
+                text = response.read().decode()
+        except (OSError, HTTPException) as error:
+            raise Unreachable(f"no answer from {self.url}: {error}") from error
+        answer = json.loads(text) if response.headers.get_content_type() == "application/json" else text
+        if response.status >= 400:
+            status = answer if isinstance(answer, dict) else {}
+            raise api_error(response.status, status.get("reason", ""), status.get("message", text))
+        return answer
+
+    def kubectl(self, *arguments: str | Path, stdin: str | None = None) -> str:
+        """What kubectl prints, run as the administrator. Raises `KubeError` with its complaint if it fails."""
+        options = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.directory / 'kubectl-cache'}"]
+        done = subprocess.run(
+            [self.binaries["kubectl"], *options, *arguments], input=stdin or "", capture_output=True, text=True
+        )
+        if done.returncode:
+            raise KubeError(done.stderr.strip())
+        return done.stdout
+
+    def apply(self, *manifests: Json | Resource | Path | str) -> None:
+        """Applies objects, files, folders or YAML text, and waits until any CRDs among them are served."""
+        command = ("apply", "--server-side", "--force-conflicts", "--output=name", "--filename")
+        applied: list[str] = []
+        for source in manifests:
+            if isinstance(source, Path):
+                applied += self.kubectl(*command, source).split()
+        documents = [_as_text(source) for source in manifests if not isinstance(source, Path)]
+        if documents:
+            applied += self.kubectl(*command, "-", stdin="---\n" + "\n---\n".join(documents)).split()
+        for name in applied:
+            if name.startswith("customresourcedefinition."):
+                self._wait_until_established(name.partition("/")[2])
+
+    def audited_writes(self) -> Iterator[Json]:
+        """The audit records of the subject's writes so far, refused ones included."""
+        with self.audit_log.open("rb") as log:
+            yield from (json.loads(line) for line in log if line.endswith(b"\n"))
+
+    def _wait_until_established(self, crd: str) -> None:
+        def established() -> bool:
+            status = self.request("GET", f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{crd}")["status"]
+            return any((c["type"], c["status"]) == ("Established", "True") for c in status.get("conditions") or ())
+
+        self.processes["kube-apiserver"].wait_until(established)
+
+    def _launch(self, process: Process) -> None:
+        process.start([self.binaries[process.name], *self._flags[process.name]], detached=self._lasting)
+
+    def _write_configuration(self) -> None:
+        private_directory(self.directory)
+        tokens, signing_key = self.directory / "tokens.csv", self.directory / "service-accounts.key"
+        if not tokens.exists():
+            rows = (f"{secrets.token_hex(24)},{name},{name},system:masters\n" for name in _IDENTITIES)
+            write_private(tokens, "".join(rows).encode())
+        if not signing_key.exists():
+            pem = ec.generate_private_key(ec.SECP256R1()).private_bytes(
+                serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+            )
+            write_private(signing_key, pem)
+        for name in _IDENTITIES:
+            self.write_kubeconfig(self.directory / f"{name}.kubeconfig", {"token": self.token(name)})
+        writes = ["create", "update", "patch", "delete", "deletecollection"]
+        policy = {
+            "apiVersion": "audit.k8s.io/v1",
+            "kind": "Policy",
+            "omitStages": ["RequestReceived"],
+            "rules": [{"level": "Metadata", "users": ["subject"], "verbs": writes}],
+        }
+        write_private(self.directory / "audit-policy.json", encode(policy))
+
+    def _etcd_flags(self) -> list[str]:
+        return [
+            "--data-dir=etcd",
+            f"--listen-client-urls={_ETCD}",
+            f"--advertise-client-urls={_ETCD}",
+            f"--listen-peer-urls={_ETCD_PEER}",
+            f"--initial-advertise-peer-urls={_ETCD_PEER}",
+            f"--initial-cluster=default={_ETCD_PEER}",
+            "--enable-grpc-gateway=false",
+            *([] if self._lasting else ["--unsafe-no-fsync"]),
+        ]
+
+    def _apiserver_flags(self, audit: bool) -> list[str]:
+        return [
+            f"--etcd-servers={_ETCD}",
+            "--cert-dir=certs",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            f"--secure-port={self.port}",
+            "--endpoint-reconciler-type=none",
+            "--token-auth-file=tokens.csv",
+            "--anonymous-auth=false",
+            "--authorization-mode=RBAC",
+            "--service-account-key-file=service-accounts.key",
+            "--service-account-signing-key-file=service-accounts.key",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-cluster-ip-range=127.1.0.0/16",
+            # Otherwise a pod waits for its namespace's service account, which only a controller makes.
+            "--disable-admission-plugins=ServiceAccount",
+            "--allow-privileged",
+            "--shutdown-watch-termination-grace-period=1s",
+            *(["--audit-policy-file=audit-policy.json", f"--audit-log-path={self.audit_log}"] if audit else []),
+        ]
+
+    def _add_component(self, name: str, *flags: str) -> None:
+        self._flags[name] = [
+            f"--kubeconfig={name}.kubeconfig",
+            "--secure-port=0",
+            "--leader-elect=false",
+            "--kube-api-qps=500",
+            "--kube-api-burst=1000",
+            *flags,
+        ]
+
+
+def _as_text(manifest: Json | Resource | str) -> str:
+    if isinstance(manifest, str):
+        return manifest
+    return encode(manifest.manifest() if isinstance(manifest, Resource) else manifest).decode()
