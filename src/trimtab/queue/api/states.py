@@ -1,0 +1,98 @@
+"""Questions about where a Workload stands."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from trimtab.kube.status import Condition, find_condition, holds
+from trimtab.queue.api import conditions, keys, reasons
+from trimtab.queue.api.workload import AdmissionCheckState, CheckState, Workload
+
+
+def condition_if(workload: Workload, type: str, status: bool = True) -> Condition | None:
+    """That condition, if it is there and has that status."""
+    found = find_condition(workload.status.conditions, type)
+    return found if found and found.status == str(status) else None
+
+
+def since(workload: Workload, type: str) -> datetime | None:
+    """When that condition became true, if it is."""
+    found = condition_if(workload, type)
+    return (found.last_transition_time or None) if found else None
+
+
+def is_reserved(workload: Workload) -> bool:
+    return workload.status.admission is not None and holds(workload.status.conditions, conditions.QUOTA_RESERVED)
+
+
+def is_admitted(workload: Workload) -> bool:
+    return holds(workload.status.conditions, conditions.ADMITTED)
+
+
+def is_evicted(workload: Workload) -> bool:
+    """True from the eviction until the next reservation, whether or not the quota has been released."""
+    return holds(workload.status.conditions, conditions.EVICTED)
+
+
+def is_finished(workload: Workload) -> bool:
+    return holds(workload.status.conditions, conditions.FINISHED)
+
+
+def holds_quota(workload: Workload) -> bool:
+    """Whether it counts against its ClusterQueue. Like finishing, deactivation frees quota at once."""
+    return workload.spec.active and is_reserved(workload) and not is_finished(workload)
+
+
+def is_on_hold(workload: Workload) -> bool:
+    """Its owner has no use for quota at present, as when a StatefulSet is scaled to zero."""
+    unreserved = condition_if(workload, conditions.QUOTA_RESERVED, False)
+    return unreserved is not None and unreserved.reason == reasons.ON_HOLD
+
+
+def admission_gates(workload: Workload) -> str:
+    """The controllers that keep it out of the queue, separated by commas."""
+    return workload.metadata.annotations.get(keys.ADMISSION_GATED_BY, "")
+
+
+def is_queued(workload: Workload) -> bool:
+    """Whether it counts as pending in its queue. It may still be `is_held_back`."""
+    if not workload.spec.active or admission_gates(workload):
+        return False
+    return not workload.status.conditions or not (
+        is_reserved(workload)
+        or is_finished(workload)
+        or is_on_hold(workload)
+        or holds(workload.status.conditions, conditions.WAITING_FOR_REPLACEMENT_PODS)
+    )
+
+
+def is_backing_off(workload: Workload) -> bool:
+    """Whether it has yet to be requeued after an eviction. The end of that is a write, so this needs no clock."""
+    state = workload.status.requeue_state
+    return bool(state and state.requeue_at) or condition_if(workload, conditions.REQUEUED, False) is not None
+
+
+def checks_in(workload: Workload, *states: CheckState) -> list[AdmissionCheckState]:
+    return [check for check in workload.status.admission_checks if check.state in states]
+
+
+def is_held_back(workload: Workload) -> bool:
+    """Whether a queued Workload must be passed over, however much quota there is."""
+    return (
+        is_backing_off(workload)
+        or bool(checks_in(workload, "Retry", "Rejected"))
+        or holds(workload.status.conditions, conditions.DEACTIVATION_TARGET)
+    )
+
+
+def is_elastic(workload: Workload) -> bool:
+    return workload.metadata.annotations.get(keys.ELASTIC_JOB) == "true"
+
+
+def belongs_to_one_pod(workload: Workload) -> bool:
+    owners = workload.metadata.owner_references
+    return (
+        len(owners) == 1
+        and (owners[0].api_version, owners[0].kind) == ("v1", "Pod")
+        and workload.metadata.annotations.get(keys.IS_GROUP_WORKLOAD) != "true"
+    )
