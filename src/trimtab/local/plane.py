@@ -218,6 +218,11 @@ class ControlPlane:
         ]
 
     def _apiserver_flags(self, audit: bool) -> list[str]:
+        audit_flags = [
+            "--audit-policy-file=audit-policy.json",
+            f"--audit-log-path={self.audit_log}",
+            "--audit-log-maxsize=100000",  # in MB: rotating the log would hide writes
+        ]
         return [
             f"--etcd-servers={_ETCD}",
             "--cert-dir=certs",
@@ -236,7 +241,7 @@ class ControlPlane:
             "--disable-admission-plugins=ServiceAccount",
             "--allow-privileged",
             "--shutdown-watch-termination-grace-period=1s",
-            *(["--audit-policy-file=audit-policy.json", f"--audit-log-path={self.audit_log}"] if audit else []),
+            *(audit_flags if audit else []),
         ]
 
     def _add_component(self, name: str, *flags: str) -> None:

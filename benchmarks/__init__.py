@@ -1,0 +1,1 @@
+"""Side-by-side measurements. Run each from the top of the checkout, as `python -m benchmarks.NAME`."""
