@@ -1,0 +1,79 @@
+"""What each of Kueue's feature gates means here. A gate is in exactly one of the three tables."""
+
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+
+
+def _gates(default: bool, names: str) -> dict[str, bool]:
+    return dict.fromkeys(names.split(), default)
+
+
+HONOURED = _gates(False, "DisableWaitForPodsReady") | _gates(
+    True,
+    """
+    AdmissionFairSharing FinishOrphanedWorkloads LocalQueueMetrics MetricForWorkloadCreationLatency MetricsForCohorts
+    QuotaCheckStrategy
+    """,
+)
+"""Both values work as they do in Kueue. These are the defaults."""
+
+FIXED = _gates(
+    True,
+    """
+    AdmissionGatedBy AssignQueueLabelsForPods ConfigurableResourceTransformations
+    DeferRayServiceFinalizationForRedisCleanup ElasticJobsViaWorkloadSlices FairSharingPreemptWithinNominal
+    FairSharingPrioritizeNonBorrowing FlavorFungibility HierarchicalCohorts LendingLimit LocalQueueDefaulting
+    LWSImmutableGroupSize ManagedJobsNamespaceSelector ManagedJobsNamespaceSelectorAlwaysRespected
+    ObjectRetentionPolicies PartialAdmission PodIntegrationValidateGroupOwner PrioritySortingWithinCohort
+    PropagateBatchJobLabelsToWorkload ReclaimablePods SkipFinalizersForPodsSuspendedByParent
+    SkipReassignmentForPodOwnedWorkloads TASValidateWorkloadSliceSize ValidateRayAndSparkJobUpdates
+    WorkloadIdentifierAnnotations WorkloadValidateResourcesAreNonNegative WorkloadValidationForPodSetMetadata
+    """,
+) | _gates(
+    False,
+    """
+    ConcurrentAdmission CustomMetricLabels DynamicResourceAllocation ElasticJobsViaWorkloadSlicesWithTAS
+    FailureRecoveryPolicy FastQuotaReleaseInPodIntegration FlavorFungibilityImplicitPreferenceDefault
+    KueueDRAIntegrationConsumableCapacity MultiKueueAllowInsecureKubeconfigs MultiKueueClusterProfile
+    MultiKueueKubeConfigPathValidation MultiKueueManagerQuotaAutomation MultiKueueOrchestratedPreemption
+    PrioritizePreemptorWorkloads PriorityBoost RejectUpdatesToCQWithInvalidOnFlavors SchedulerLibraryIntegration
+    SchedulerTimestampPreemptionBuffer ShortWorkloadNames SparkApplicationIntegration TASBalancedPlacement
+    TASProfileLeastFreeCapacity TASReplaceNodeDueToNotReadyOverFixedTime TASRespectNodeAffinityPreferred
+    UnadmittedWorkloadsExplicitStatus UnadmittedWorkloadsObservability WorkloadPriorityClassDefaulting
+    """,
+)
+"""Only this value, which is Kueue's default, is implemented. The other is refused."""
+
+WITHOUT_MEANING = frozenset(
+    _gates(
+        True,
+        # These tune Kueue's internals.
+        """
+        ExposeFlavorsInLocalQueue FlavorFungibilityPreserveScanProgress RecomputeAssignmentUponPreemptionTargetsOverlap
+        RemoveFinalizersWithStrictPatch SanitizePodSets SchedulerLongRequeueInterval SchedulingEquivalenceHashing
+        SkipAncestorCheckForDeletedWorkloads TASCacheNodeMatchResults TASCacheTopologyTree TASCachingRemainingResources
+        TLSOptions VectorizedResourceRequests WorkloadRequestUseMergePatch
+        """
+        # These belong to parts of Kueue that trimtab does not have.
+        """
+        CleanupProvisioningRequestsOnEviction KueueDRAIntegration KueueDRAIntegrationExtendedResource
+        KueueDRAIntegrationPartitionableDevices KueueDRARejectWorkloadsWhenDRADisabled MultiKueue
+        MultiKueueAdaptersForCustomJobs MultiKueueBatchJobWithManagedBy MultiKueueIncrementalDispatcherConfig
+        MultiKueueIncrementalDispatcherRespectConfigOrder MultiKueueRedoAdmissionOnEvictionInWorker
+        MultiKueueRemoteSpecSync MultiKueueWaitForWorkloadAdmitted ProvisioningACC
+        TASAssignmentsEncodingByHostnamePrefix TASFailedNodeReplacement TASFailedNodeReplacementFailFast
+        TASHandleOverlappingFlavors TASMultiLayerTopology TASProfileMixed TASRecomputeAssignmentWithinSchedulingCycle
+        TASReplaceNodeOnNodeTaints TASReplaceNodeOnPodTermination TopologyAwareScheduling VisibilityOnDemand
+        """,
+    )
+)
+"""Either value is accepted, and logged as having no effect."""
+
+
+def faults(given: Mapping[str, bool]) -> Iterator[str]:
+    for name, value in given.items():
+        if FIXED.get(name, value) != value:
+            yield f"featureGates.{name}: only {str(FIXED[name]).lower()} is implemented"
+        elif name not in (known := {*HONOURED, *FIXED, *WITHOUT_MEANING}):
+            hint = "".join(f"; did you mean {close}?" for close in get_close_matches(name, known, 1))
+            yield f"featureGates: there is no gate {name!r}{hint}"

@@ -1,0 +1,203 @@
+"""The sections of a v1beta2 Configuration file, with Kueue's defaults. An unknown field is an error."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from trimtab.kube.model import Json, Model
+from trimtab.kube.quantity import Quantity
+from trimtab.kube.selectors import LabelSelector, Requirement
+
+Natural = Annotated[int, Meta(ge=0, lt=2**31)]
+Port = Annotated[int, Meta(ge=0, le=65535)]
+Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
+
+
+class Duration(timedelta):
+    """A span that is written as Go writes it, such as `1h30m`, and is not negative."""
+
+
+class Section(Model, forbid_unknown_fields=True):
+    pass
+
+
+class Term(Requirement, forbid_unknown_fields=True):
+    pass
+
+
+class Selector(LabelSelector, forbid_unknown_fields=True):
+    """Strict, because a selector with a misspelt field would select everything."""
+
+    match_expressions: tuple[Term, ...] = ()
+
+    def __post_init__(self) -> None:
+        if fault := next(self.faults(), None):
+            raise ValueError(fault)
+
+
+class Webhook(Section):
+    host: str = ""
+    port: Port | None = None
+    cert_dir: str = "/tmp/k8s-webhook-server/serving-certs"
+
+
+class InternalCertManagement(Section):
+    enable: bool = True
+    webhook_service_name: str = ""
+    webhook_secret_name: str = ""
+
+
+class LeaderElection(Section):
+    leader_elect: bool = True
+    lease_duration: Duration = Duration()
+    renew_deadline: Duration = Duration()
+    retry_period: Duration = Duration()
+    resource_lock: Literal["", "leases"] = ""
+    resource_name: str = ""
+    resource_namespace: str = ""
+
+
+class LocalQueueMetrics(Section):
+    enable: bool = False
+    local_queue_selector: Selector = Selector()
+
+
+class Metrics(Section):
+    bind_address: str = ""
+    enable_cluster_queue_resources: bool = False
+    custom_labels: tuple[Json, ...] = ()
+    local_queue_metrics: LocalQueueMetrics = LocalQueueMetrics(enable=True)
+
+
+class Health(Section):
+    health_probe_bind_address: str = ""
+    readiness_endpoint_name: str = ""
+    liveness_endpoint_name: str = ""
+
+
+class Controllers(Section):
+    group_kind_concurrency: dict[str, Natural] = {}
+    cache_sync_timeout: int | None = None
+
+
+class Tls(Section):
+    min_version: str = ""
+    cipher_suites: tuple[str, ...] = ()
+    curve_preferences: tuple[int, ...] = ()
+
+
+class ClientConnection(Section):
+    qps: float = 0
+    burst: int = 500
+
+
+class Integrations(Section):
+    frameworks: tuple[str, ...] = ()
+    external_frameworks: tuple[str, ...] = ()
+    label_keys_to_copy: tuple[str, ...] = ()
+
+
+class RequeuingStrategy(Section):
+    timestamp: Literal["Eviction", "Creation"] = "Eviction"
+    backoff_limit_count: Natural | None = None
+    backoff_base_seconds: Natural = 60
+    backoff_max_seconds: Natural = 3600
+
+
+class WaitForPodsReady(Section):
+    timeout: Duration = Duration()
+    block_admission: bool = False
+    recovery_timeout: Duration | None = None
+    requeuing_strategy: RequeuingStrategy = RequeuingStrategy()
+
+
+class MultiKueue(Section):
+    gc_interval: Duration | None = None
+    origin: str = ""
+    worker_lost_timeout: Duration | None = None
+    dispatcher_name: str = ""
+    external_frameworks: tuple[Json, ...] = ()
+    cluster_profile: Json | None = None
+    incremental_dispatcher_config: Json | None = None
+
+
+class FairSharing(Section):
+    preemption_strategies: tuple[Strategy, ...]
+
+    def __post_init__(self) -> None:
+        both = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
+        if len(self.preemption_strategies) != 1 and self.preemption_strategies != both:
+            raise ValueError(f"preemptionStrategies is one of {both[0]} and {both[1]}, or both in that order")
+
+
+class AdmissionFairSharing(Section):
+    usage_half_life_time: Duration = Duration()
+    usage_sampling_interval: Duration = Duration(minutes=5)
+    resource_weights: dict[str, Annotated[float, Meta(ge=0)]] = {}
+
+    def __post_init__(self) -> None:
+        if not self.usage_sampling_interval:
+            raise ValueError("usageSamplingInterval must be above zero")
+
+
+class Transformation(Section):
+    input: str
+    strategy: Literal["Retain", "Replace"] = "Retain"
+    multiply_by: str = ""
+    outputs: dict[str, Quantity] = {}
+
+
+class Resources(Section):
+    quota_check_strategy: Literal["BlockUndeclared", "IgnoreUndeclared"] = "BlockUndeclared"
+    exclude_resource_prefixes: tuple[str, ...] = ()
+    transformations: tuple[Transformation, ...] = ()
+    device_class_mappings: tuple[Json, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.exclude_resource_prefixes and self.quota_check_strategy == "IgnoreUndeclared":
+            raise ValueError("excludeResourcePrefixes does not go with the quotaCheckStrategy IgnoreUndeclared")
+        if len({each.input for each in self.transformations}) < len(self.transformations):
+            raise ValueError("two transformations have the same input")
+
+
+class Retention(Section):
+    after_finished: Duration | None = None
+    after_deactivated_by_kueue: Duration | None = None
+
+
+class RetentionPolicies(Section):
+    workloads: Retention = Retention()
+
+
+class VisibilityServer(Section):
+    bind_address: str = ""
+    bind_port: Port | None = None
+
+
+class File(Section):
+    api_version: str = ""
+    kind: str = ""
+    namespace: str = ""
+    webhook: Webhook = Webhook()
+    internal_cert_management: InternalCertManagement = InternalCertManagement()
+    leader_election: LeaderElection = LeaderElection()
+    metrics: Metrics = Metrics()
+    health: Health = Health()
+    pprof_bind_address: str = ""
+    controller: Controllers = Controllers()
+    tls: Tls = Tls()
+    client_connection: ClientConnection = ClientConnection()
+    manage_jobs_without_queue_name: bool = False
+    managed_jobs_namespace_selector: Selector | None = None
+    integrations: Integrations = Integrations()
+    wait_for_pods_ready: WaitForPodsReady = WaitForPodsReady()
+    multi_kueue: MultiKueue | None = None
+    fair_sharing: FairSharing | None = None
+    admission_fair_sharing: AdmissionFairSharing | None = None
+    resources: Resources = Resources()
+    feature_gates: dict[str, bool] = {}
+    object_retention_policies: RetentionPolicies = RetentionPolicies()
+    visibility_server: VisibilityServer | None = None
