@@ -44,7 +44,7 @@ class Opaque:
 
 
 class Schema:
-    """OpenAPI keywords laid over the generated ones, for what no other marker says."""
+    """OpenAPI keywords laid over the generated ones, for what no other marker says. None removes a keyword."""
 
     def __init__(self, keywords: dict[str, Any]) -> None:
         self.keywords = keywords

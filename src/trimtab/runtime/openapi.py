@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from enum import Enum
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NewType, NoReturn, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
 from uuid import UUID
 
 import msgspec
@@ -80,8 +80,8 @@ class _Place:
     def at(self, step: str) -> _Place:
         return replace(self, path=self.path + step)
 
-    def refuse(self, problem: str) -> NoReturn:
-        raise UsageError(f"no CRD can be made from {self.kind}{self.path}: {problem}")
+    def error(self, problem: str) -> UsageError:
+        return UsageError(f"no CRD can be made from {self.kind}{self.path}: {problem}")
 
 
 def _schema(annotation: Any, place: _Place, default: Any = msgspec.NODEFAULT) -> Json:
@@ -96,7 +96,7 @@ def _schema(annotation: Any, place: _Place, default: Any = msgspec.NODEFAULT) ->
     if NoneType in alternatives and default is not None and default is not msgspec.UNSET:
         schema["nullable"] = True
     shown = any(isinstance(marker, Column) for marker in markers)
-    value = None if default in (msgspec.NODEFAULT, msgspec.UNSET) else plain(default)
+    value = None if default in (msgspec.NODEFAULT, msgspec.UNSET, msgspec.Raw()) else plain(default)
     # Stored zeros would only clutter objects, except that a column should show 0 and not a blank.
     if value or (shown and isinstance(value, int | float)):
         schema["default"] = value
@@ -116,7 +116,7 @@ def _choice(choices: list[Any], place: _Place) -> Json:
         return _LEAVES[float]
     if all("enum" in schema for schema in schemas):
         return _enum([value for schema in schemas for value in schema["enum"]], place)
-    place.refuse("the only union that a CRD can hold is int | str; use one optional field for each form, or Any")
+    raise place.error("the only possible union is int | str; use an optional field for each form, or Any")
 
 
 def _single(annotation: Any, place: _Place) -> Json:
@@ -133,17 +133,17 @@ def _single(annotation: Any, place: _Place) -> Json:
         if origin in (dict, Mapping):
             return _map(arguments[1] if arguments else Any, place)
         if origin is tuple and arguments and arguments[1:] != (...,):
-            place.refuse("a list has one type of item, as in tuple[str, ...]")
+            raise place.error("a list has one type of item, as in tuple[str, ...]")
         if origin in (tuple, list, Sequence, set, frozenset, Set):
             items = _schema(arguments[0] if arguments else Any, place.at("[*]"))
             return {"type": "array", "items": items}
-    place.refuse(f"{getattr(origin, '__name__', origin)} has no form in Kubernetes; use a Model, text or a number")
+    raise place.error(f"Kubernetes has no {getattr(origin, '__name__', origin)}; use a Model, text or a number")
 
 
 def _enum(values: list[Any], place: _Place) -> Json:
     types = {type(value) for value in values if value is not None}
     if len(types) != 1 or not types <= {str, int, bool}:
-        place.refuse("the choices must be all text or all integers")
+        raise place.error("the choices must be all text or all integers")
     return _LEAVES[types.pop()] | {"enum": [value for value in values if value is not None]}
 
 
@@ -155,7 +155,7 @@ def _map(value_type: Any, place: _Place) -> Json:
 def _object(annotation: Any, place: _Place) -> Json:
     model = get_origin(annotation) or annotation
     if annotation in place.enclosing:
-        place.refuse(f"{model.__name__} contains itself; end the recursion with dict[str, Any]")
+        raise place.error(f"{model.__name__} contains itself; end the recursion with dict[str, Any]")
     if place.path and issubclass(model, Resource):
         return {"type": "object", "x-kubernetes-embedded-resource": True} | _KEEP_UNKNOWN
     # Our views of built-in types leave fields out, and the server must not prune those from what users write.
@@ -164,7 +164,9 @@ def _object(annotation: Any, place: _Place) -> Json:
     fields = msgspec.structs.fields(annotation)
     keywords = {
         "description": inspect.cleandoc(model.__doc__ or ""),
-        "required": [field.encode_name for field in fields if field.required and (place.path or field.name != "status")],
+        "required": [
+            field.encode_name for field in fields if field.required and (place.path or field.name != "status")
+        ],
     }
     schema: Json = {"type": "object"} | {keyword: value for keyword, value in keywords.items() if value}
     schema["properties"] = {
@@ -191,7 +193,7 @@ def _keywords(marker: Any, schema: Json, place: _Place) -> Json:
         case Schema():
             return marker.keywords
         case ListSet() | ListMap() if schema.get("type") != "array":
-            place.refuse(f"{type(marker).__name__} marks a list")
+            raise place.error(f"{type(marker).__name__} marks a list")
         case ListSet():
             return {"x-kubernetes-list-type": "set"}
         case ListMap():
@@ -227,7 +229,7 @@ def _keyed(items: Json, keys: tuple[str, ...], place: _Place) -> Json:
     properties = dict(items.get("properties", {}))
     for key in keys:
         if properties.get(key, {}).get("type") not in _ZEROS:
-            place.refuse(f"ListMap({key!r}) must name a text, number or boolean field of the items, as spelt in JSON")
+            raise place.error(f"ListMap({key!r}) must name a scalar field of the items, as spelt in JSON")
         if key not in items.get("required", ()):
             properties[key] = {"default": _ZEROS[properties[key]["type"]]} | properties[key]
     return items | {"properties": properties}
