@@ -1,0 +1,172 @@
+"""HTTP to the API server: connections, credentials, refusals and Retry-After."""
+
+from __future__ import annotations
+
+import asyncio
+import ipaddress
+import socket
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from trimtab.kube.credentials import Credentials, Identity
+from trimtab.kube.errors import ApiError, Unauthorized, Unreachable, api_error
+
+JSON = "application/json"
+MAX_RETRIES = 10
+CONNECT_SECONDS = 10
+# The server gives up on a write after 34 seconds, and on a read after 60.
+WRITE_SECONDS = 36
+READ_SECONDS = 65
+
+write_fence: ContextVar[Callable[[], None] | None] = ContextVar("write_fence", default=None)
+"""Called just before each write of this task leaves. It raises if the task may no longer write."""
+
+_NETWORK_ERRORS = (aiohttp.ClientError, OSError)
+
+
+class _Status(msgspec.Struct):
+    code: int = 500
+    reason: str = ""
+    message: str = ""
+
+
+def refusal(body: bytes | msgspec.Raw, code: int | None = None, retry_after: float | None = None) -> ApiError:
+    """The error for a Status, or for the plain text that a missing kind or a proxy answers with."""
+    try:
+        status = msgspec.json.decode(body, type=_Status)
+    except msgspec.DecodeError:
+        status = _Status(message=bytes(body)[:300].decode(errors="replace").strip())
+    code = code or status.code
+    return api_error(code, status.reason, status.message or f"the API server answered {code}", retry_after)
+
+
+def is_loopback(url: str) -> bool:
+    host = URL(url).host or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _probed_socket(address: tuple[Any, ...]) -> socket.socket:
+    """HTTP/1.1 has no ping, so the kernel is asked to notice a dead peer."""
+    connection = socket.socket(*address[:3])
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in (("TCP_KEEPIDLE", 15), ("TCP_KEEPALIVE", 15), ("TCP_KEEPINTVL", 5), ("TCP_KEEPCNT", 3)):
+        if hasattr(socket, option):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
+    return connection
+
+
+class Transport:
+    def __init__(self, credentials: Credentials, user_agent: str, observe: Callable[[str, str], None] | None) -> None:
+        self._credentials = credentials
+        self._server = str(URL(credentials.server)).rstrip("/")
+        # Compressing a long list costs both ends more than a near network saves.
+        near = credentials.in_cluster or is_loopback(credentials.server)
+        self._headers = {"User-Agent": user_agent, "Accept-Encoding": "identity" if near else "gzip"}
+        self._observe = observe or (lambda method, code: None)
+        self._session: aiohttp.ClientSession | None = None
+        self._session_tls: object = None
+
+    async def close(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            await session.close()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+    ) -> bytes:
+        seconds = READ_SECONDS if method == "GET" else WRITE_SECONDS
+        headers = {"Accept": accept, "Content-Type": content_type}
+        try:
+            async with await self._send(method, path, params, body, headers, seconds) as response:
+                return await response.read()
+        except _NETWORK_ERRORS as error:
+            raise self._unreachable(method, error) from error
+
+    @asynccontextmanager
+    async def stream(self, path: str, params: Mapping[str, str], seconds: float) -> AsyncIterator[AsyncIterator[bytes]]:
+        """The chunks of a long answer. Silence for `seconds` counts as a dead connection."""
+        try:
+            async with await self._send("GET", path, params, None, {"Accept": JSON}, seconds) as response:
+                yield response.content.iter_any()
+        except _NETWORK_ERRORS as error:
+            raise self._unreachable("GET", error) from error
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str] | None,
+        body: bytes | None,
+        headers: dict[str, str],
+        seconds: float,
+    ) -> aiohttp.ClientResponse:
+        query = f"?{urlencode(params, quote_via=quote)}" if params else ""
+        url = URL(f"{self._server}{path}{query}", encoded=True)
+        timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=seconds)
+        retries, renewed = 0, False
+        while True:
+            identity = await self._credentials.current()
+            session = await self._session_for(identity)
+            if method != "GET" and (fence := write_fence.get()):
+                fence()
+            response = await session.request(
+                method,
+                url,
+                data=body,
+                headers=[*headers.items(), *identity.headers.items(), *identity.repeated_headers],
+                timeout=timeout,
+                allow_redirects=False,
+                server_hostname=self._credentials.server_name,
+            )
+            self._observe(method, str(response.status))
+            if response.status < 300:
+                return response
+            async with response:
+                pause = response.headers.get("Retry-After", "")
+                error = refusal(await response.read(), response.status, float(pause) if pause.isdecimal() else None)
+            if isinstance(error, Unauthorized) and not renewed:
+                renewed = True
+                self._credentials.reject(identity)
+            elif error.retry_after is not None and (error.code == 429 or error.code >= 500) and retries < MAX_RETRIES:
+                retries += 1
+                await asyncio.sleep(error.retry_after)
+            else:
+                raise error
+
+    async def _session_for(self, identity: Identity) -> aiohttp.ClientSession:
+        """A connection keeps the certificate that it was opened with, so a new one closes them all."""
+        while self._session and self._session_tls is not identity.ssl:
+            await self.close()
+            identity = await self._credentials.current()
+        if not self._session:
+            self._session_tls = identity.ssl
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(ssl=identity.ssl or True, limit=0, socket_factory=_probed_socket),
+                headers=self._headers,
+                proxy=self._credentials.proxy,
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
+        return self._session
+
+    def _unreachable(self, method: str, error: Exception) -> Unreachable:
+        self._observe(method, "<error>")
+        # Such an error prints its URL, which for a proxy may hold a password.
+        cause = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+        server = URL(self._server).with_user(None)
+        return Unreachable(f"no answer from the API server at {server}: {cause or type(error).__name__}")
