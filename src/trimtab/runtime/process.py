@@ -1,0 +1,54 @@
+"""Giving a whole process over to operators."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+
+import uvloop
+from prometheus_client import disable_created_metrics
+
+from trimtab.kube.credentials import Credentials
+from trimtab.runtime.health import usage_error
+from trimtab.runtime.logs import get_logger
+from trimtab.runtime.manager import Manager
+from trimtab.runtime.operator import Operator
+
+log = get_logger("setup")
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def run_until_signalled(operators: Sequence[Operator], credentials: Credentials) -> None:
+    """SIGINT or SIGTERM stops them cleanly, and a second one at once."""
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    # A cache is many long-lived objects with no cycles, which the default would walk over again and again.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    gc.enable()
+    try:
+        uvloop.run(_run(operators, credentials))
+    except BaseExceptionGroup as errors:
+        raise usage_error(errors) or errors from None
+
+
+async def _run(operators: Sequence[Operator], credentials: Credentials) -> None:
+    loop, main = asyncio.get_running_loop(), asyncio.current_task()
+    assert main
+
+    def stop() -> None:
+        log.info("stopping")
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        main.cancel()
+
+    for number in STOP_SIGNALS:
+        loop.add_signal_handler(number, stop)
+    with suppress(asyncio.CancelledError):
+        async with asyncio.TaskGroup() as group:
+            for operator in operators:
+                group.create_task(Manager(operator, credentials).run())
+    log.info("stopped")
