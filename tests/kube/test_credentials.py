@@ -8,8 +8,7 @@ import traceback
 
 import pytest
 
-from trimtab.kube import credentials as credentials_module
-from trimtab.kube import exec_plugin, kubeconfig
+from trimtab.kube import credentials as credentials_module, exec_plugin, kubeconfig
 from trimtab.kube.credentials import CredentialsError, load_credentials
 from trimtab.kube.errors import UsageError
 from trimtab.kube.yaml import dump_documents

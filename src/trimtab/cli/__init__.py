@@ -4,9 +4,12 @@ import sys
 
 import typer
 
+from trimtab.cli.run import run
 from trimtab.kube.errors import KubeError, UsageError
+from trimtab.kube.text import printable
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(run)
 
 
 @app.callback()
@@ -18,4 +21,4 @@ def main() -> None:
     try:
         app(prog_name="trimtab")
     except (UsageError, KubeError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit(printable(f"error: {error}"))
