@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any, Generic
 
 from trimtab.kube.resource import Key, R, Resource
+from trimtab.runtime.cache import Cache
 from trimtab.runtime.context import Context
 from trimtab.runtime.election import Election
 from trimtab.runtime.priority import Priority
@@ -19,10 +20,10 @@ GoneHandler = Callable[[Key, Context[R]], Awaitable[None]]
 
 @dataclass(frozen=True)
 class Watch(Generic[R]):
-    """A kind whose changes wake the keys that `wakes(old, new)` names, for what a pass cannot subscribe to."""
+    """A kind whose changes wake the keys that `wakes(old, new, cache)` names, where a read would wake too many."""
 
     kind: type[R]
-    wakes: Callable[[R | None, R | None], Iterable[Key]]
+    wakes: Callable[[R | None, R | None, Cache], Iterable[Key]]
 
 
 @dataclass(eq=False)
@@ -39,8 +40,8 @@ class Controller(Generic[R]):
     """The other kinds that a pass reads."""
     ready: Sequence[str] | None = None
     """The conditions that Ready sums up. With None, the runtime sets no Ready."""
-    wake_if: Callable[[R | None, R | None], bool] | None = None
-    """Sifts the changes to its own kind, given the old and the new object. At start, the old one is None."""
+    wake_if: Callable[[R | None, R, Cache], bool] | None = None
+    """Sifts the changes to its own kind, given the old object, the new one and the cache. At start, old is None."""
     while_deleting: bool = False
     """Reconciles objects that are being deleted too. Usually that would bring back their children."""
     resync: timedelta | None = None

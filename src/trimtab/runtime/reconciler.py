@@ -75,7 +75,7 @@ class Reconciler(Generic[R]):
     def _own_changed(self, old: R | None, new: R | None) -> None:
         obj, wake_if = new or old, self._controller.wake_if
         # A deletion always gets a pass, which ends that object's subscriptions.
-        if obj and (wake_if is None or new is None or wake_if(old, new)):
+        if obj and (wake_if is None or new is None or wake_if(old, new, self._cluster.cache)):
             self._wake(obj.key, old, new)
 
     def _own_malformed(self, key: Key, malformed: object) -> None:
@@ -92,7 +92,7 @@ class Reconciler(Generic[R]):
             self._children.forget(old)
 
     def _watched_changed(self, watch: Watch[Any], old: Resource | None, new: Resource | None) -> None:
-        for key in watch.wakes(old, new):
+        for key in watch.wakes(old, new, self._cluster.cache):
             self._wake(key, old, new)
 
     def _wake(self, key: Key, old: Resource | None, new: Resource | None) -> None:
