@@ -52,7 +52,8 @@ class Requirement(Model):
 
     def __str__(self) -> str:
         if self.operator in ("In", "NotIn"):
-            return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
+            # The server cannot read an empty value that is repeated.
+            return f"{self.key} {self.operator.lower()} ({','.join(sorted(set(self.values)))})"
         return self.key if self.operator == "Exists" else f"!{self.key}"
 
 
