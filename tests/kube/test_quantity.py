@@ -3,26 +3,32 @@ import itertools
 import pickle
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from trimtab.kube.errors import ApiError
 from trimtab.kube.quantity import Quantity
 
 NUMBERS = "0 1 +1 -1 007 1. .5 1.5 1.50 0.1 0.0001 999 1000 1024 1536 2048.5 1000000 123456789.123456789"
 SUFFIXES = " n u m k M G T P E Ki Mi Gi Ti Pi Ei e0 e3 E3 e-3 e+2 e-12 e10"
-SPELLINGS = ["".join(parts) for parts in itertools.product(NUMBERS.split(), SUFFIXES.split(" "))]
+# The server has no suffix beyond exa, and misprints what would need one.
+PAIRS = [
+    (number, suffix)
+    for number, suffix in itertools.product(NUMBERS.split(), SUFFIXES.split(" "))
+    if Quantity(number + suffix) < Quantity("1000E")
+]
 
 quantities = st.builds(
     Quantity.from_nano,
-    st.builds(lambda digits, scale: digits * scale, st.integers(-9999, 9999), st.sampled_from([1, 10**6, 10**9 * 1024])),
+    st.builds(
+        lambda digits, scale: digits * scale, st.integers(-9999, 9999), st.sampled_from([1, 10**6, 10**9 * 1024])
+    ),
     st.sampled_from(["decimal", "binary", "exponent"]),
 )
 
 
 @pytest.fixture
 def respell(plane):
-    """The server's spelling of quantities, from a field that it neither rounds nor checks."""
+    """The server's spelling of quantities, which it rounds up to thousandths."""
 
     def respell(texts):
         containers = [{"name": "a", "image": "a"}]
@@ -36,12 +42,21 @@ def respell(plane):
     return respell
 
 
-def test_values_and_spellings_agree_with_the_api_server(respell):
-    print([(t, s, str(Quantity(t))) for t, s in zip(SPELLINGS, respell(SPELLINGS)) if s != str(Quantity(t))])
-    assert 0
+def test_values_agree_with_the_api_server(respell):
+    texts = [number + suffix for number, suffix in PAIRS]
+    assert [Quantity(text).milli for text in texts] == [Quantity(text).milli for text in respell(texts)]
 
 
-@pytest.mark.parametrize("text", ["", "1K", "1ki", "1KiB", "1 Gi", "1e", "1e1.5", "0x10", "1_000", "1,5", "--1", "\u0661"])
+def test_spellings_agree_with_the_api_server(respell):
+    # The server echoes many short numbers as they came. Trailing zeros make it work out the canonical form.
+    padded = [f"{number}{'' if '.' in number else '.'}{'0' * 20}{suffix}" for number, suffix in PAIRS]
+    texts = [text for text in padded if Quantity(text).nano % 10**6 == 0]
+    assert [str(Quantity(text)) for text in texts] == respell(texts)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "1K", "1ki", "1KiB", "1 Gi", "1e", "1e1.5", "0x10", "1_000", "1,5", "--1", "\u0661"]
+)
 def test_what_the_api_server_refuses_is_refused(respell, text):
     with pytest.raises(ApiError, match="quantit"):
         respell([text])

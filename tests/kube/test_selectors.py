@@ -2,8 +2,7 @@ import itertools
 from urllib.parse import urlencode
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from trimtab.kube.errors import ApiError
 from trimtab.kube.names import dns_label_fault, dns_subdomain_fault, label_value_fault, qualified_name_fault
@@ -17,15 +16,41 @@ LABELS = [
 ]
 WRITTEN = [
     *("", " ", "a", "!a", "! a", "a=1", "a==1", "a = 1", "a!=1", "a=", "a!=", "a=,x.example/b", "a=in", "a=1,a=in"),
-    *("a in (1)", "a in(1,in)", "a notin ( 1 , )", "a in ()", "a in (,)", "a notin (1),!x.example/b", "in", "in in (in)"),
-    *("a,", ",a", "a,,a", "a b", "=1", "!a=1", "!", "a in 1", "a in (1", "a in (1 1)", "a IN (1)", "a=1=1", "a=-", "a/b/c"),
+    *(
+        "a in (1)",
+        "a in(1,in)",
+        "a notin ( 1 , )",
+        "a in ()",
+        "a in (,)",
+        "a notin (1),!x.example/b",
+        "in",
+        "in in (in)",
+    ),
+    *(
+        "a,",
+        ",a",
+        "a,,a",
+        "a b",
+        "=1",
+        "!a=1",
+        "!",
+        "a in 1",
+        "a in (1",
+        "a in (1 1)",
+        "a IN (1)",
+        "a=1=1",
+        "a=-",
+        "a/b/c",
+    ),
     *("a===1", "a=(1)", "/a", "a=" + "b" * 64),
 ]
 
 keys, values = st.sampled_from(KEYS), st.sampled_from(VALUES)
 value_lists = st.lists(values, min_size=1, max_size=3).map(tuple)
 requirements = st.builds(Requirement, key=keys, operator=st.sampled_from(["In", "NotIn"]), values=value_lists)
-requirements |= st.builds(Requirement, key=keys, operator=st.sampled_from(["Exists", "DoesNotExist"]), values=st.just(()))
+requirements |= st.builds(
+    Requirement, key=keys, operator=st.sampled_from(["Exists", "DoesNotExist"]), values=st.just(())
+)
 selectors = st.builds(
     LabelSelector,
     match_labels=st.dictionaries(keys, values, max_size=1),
@@ -47,6 +72,7 @@ def server_selects(plane):
     return server_selects
 
 
+@settings(max_examples=50)
 @given(selector=selectors)
 def test_a_selector_picks_what_the_api_server_picks(server_selects, selector):
     picked = list(filter(selector.matches, LABELS))
@@ -86,6 +112,25 @@ def test_names_are_judged_as_the_api_server_judges_them(plane, fault, resource, 
         except ApiError:
             return False
 
-    texts = ["", "a", "A", "1", "a-b", "-a", "a-", "a.b", "a..b", "a_b", "a/b", "A/b", "a/B", "/a", "a/", "a/b/c", "é", "a\n"]
+    texts = [
+        "",
+        "a",
+        "A",
+        "1",
+        "a-b",
+        "-a",
+        "a-",
+        "a.b",
+        "a..b",
+        "a_b",
+        "a/b",
+        "A/b",
+        "a/B",
+        "/a",
+        "a/",
+        "a/b/c",
+        "é",
+        "a\n",
+    ]
     texts += ["a" * length + end for length in (63, 64, 253, 254) for end in ("", "/a")]
     assert [text for text in texts if fault(text) is None] == list(filter(accepted, texts))

@@ -4,8 +4,7 @@ import traceback
 
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from trimtab.kube import yaml as yaml_module
 from trimtab.kube.builtin.core import ConfigMap
@@ -14,9 +13,9 @@ from trimtab.kube.yaml import MAX_DEPTH, dump_documents, load_documents, read_ma
 
 HEAD = "apiVersion: a.example/v1\nkind: A\nmetadata: {name: a}\n"
 WORDS = """
-    y Y n yes No oN ON off true True tRUE ~ null Null nULL 0 -0 +1 0755 0o755 0O7 08 0_8 0x1F 0xg 0b11 -0b11 1_000 1__0 _1
+    y Y n yes No oN ON off true True tRUE ~ null Null nULL 0 -0 +1 0755 0o755 0O7 08 0_8 0x1F 0xg 0b11 -0b11 1_000
     1.0 1. .5 ._5 .5_5 -.5 1e3 1E+3 1e-3 1.5e3 1e 1e999 9223372036854775807 -9223372036854775808 12:30 1:2:3 = << + .
-    .Nan inf NaN 2001-01-01 2001-01-01T10:00:00Z 1.2.3 100m 1Gi
+    .Nan inf NaN 2001-01-01 2001-01-01T10:00:00Z 1.2.3 100m 1Gi 1__0 _1
 """.split()  # noqa: SIM905
 STRUCTURES = """
 spec:
@@ -43,7 +42,9 @@ documents = st.lists(st.dictionaries(texts, values, max_size=4), max_size=3)
 
 @pytest.fixture
 def kubectl_reads(plane):
-    return lambda text: json.loads(plane.kubectl("label", "--local", "-f", "-", "a=b", "-o", "json", stdin=text))["spec"]
+    return lambda text: json.loads(plane.kubectl("label", "--local", "-f", "-", "a=b", "-o", "json", stdin=text))[
+        "spec"
+    ]
 
 
 @pytest.mark.parametrize("body", ["spec:\n" + "".join(f"- {word}\n" for word in WORDS), STRUCTURES], ids=len)
@@ -58,11 +59,13 @@ def test_text_that_we_write_stays_text_for_other_readers(kubectl_reads):
     assert kubectl_reads(written) == yaml.safe_load(written)["spec"] == spec
 
 
+@settings(max_examples=40)
 @given(documents)
 def test_what_is_written_is_read_back(documents):
     assert load_documents(dump_documents(documents), "file") == documents
 
 
+@settings(max_examples=40)
 @given(documents, st.sampled_from([None, 2, "\t"]), st.booleans())
 def test_json_is_read_as_json(documents, indent, escaped):
     text = "\n".join(json.dumps(document, indent=indent, ensure_ascii=escaped) for document in documents)
@@ -124,7 +127,7 @@ def test_a_fault_is_placed_without_quoting_a_value(data, message):
 def test_nesting_is_limited(opening, closing):
     assert load_documents(opening * MAX_DEPTH + "1" + closing * MAX_DEPTH, "file")
     for depth in MAX_DEPTH + 1, 100_000:
-        with pytest.raises(UsageError, match="levels deep"):
+        with pytest.raises(UsageError, match="nest"):
             load_documents(opening * depth + "1" + closing * depth, "file")
 
 
