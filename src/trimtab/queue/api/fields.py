@@ -10,13 +10,14 @@ from typing import Annotated, Literal
 from trimtab.kube.builtin.pods import Toleration
 from trimtab.kube.quantity import Quantity
 from trimtab.kube.schema import ListMap, Rule, Schema
-from trimtab.kube.status import Condition
+from trimtab.kube.status import MAX_MESSAGE, Condition
 
 GROUP = "kueue.x-k8s.io"
 API = f"{GROUP}/v1beta2"
 
 DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 DNS_SUBDOMAIN = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
+QUALIFIED_NAME = rf"({DNS_SUBDOMAIN}/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])"
 TAINT_EFFECTS = "['NoSchedule', 'PreferNoSchedule', 'NoExecute']"
 
 
@@ -42,7 +43,24 @@ CheckName = Annotated[str, length(316, least=1)]
 
 Resources = dict[str, Quantity]
 StopPolicy = Literal["None", "Hold", "HoldAndDrain"]
-Conditions = Annotated[tuple[Condition, ...], ListMap("type"), items(16)]
+
+_CONDITION_FIELDS = {
+    "type": {"type": "string", "maxLength": 316, "pattern": f"^{QUALIFIED_NAME}$"},
+    "status": {"type": "string", "enum": ["True", "False", "Unknown"]},
+    "reason": {"type": "string", "maxLength": 1024, "pattern": "^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$"},
+    "message": {"type": "string", "maxLength": MAX_MESSAGE},
+    "lastTransitionTime": {"type": "string", "format": "date-time"},
+}
+_StrictCondition = Annotated[
+    Condition,
+    Schema(
+        {
+            "required": list(_CONDITION_FIELDS),
+            "properties": _CONDITION_FIELDS | {"observedGeneration": {"type": "integer", "minimum": 0}},
+        }
+    ),
+]
+Conditions = Annotated[tuple[_StrictCondition, ...], ListMap("type"), items(16)]
 
 Tolerations = Annotated[
     tuple[Toleration, ...],

@@ -7,7 +7,7 @@ from typing import Annotated
 from trimtab.kube.model import Model
 from trimtab.kube.resource import Resource
 from trimtab.kube.schema import Immutable, Rule
-from trimtab.queue.api.fields import API, DNS_SUBDOMAIN, Int32, Positive, items, length, matching
+from trimtab.queue.api.fields import API, QUALIFIED_NAME, Int32, Positive, items, length, matching
 
 HOSTNAME = "kubernetes.io/hostname"
 
@@ -16,9 +16,7 @@ LabelKey = Annotated[str, length(317)]
 
 
 class TopologyLevel(Model):
-    node_label: Annotated[
-        str, length(316, least=1), matching(rf"({DNS_SUBDOMAIN}/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])")
-    ]
+    node_label: Annotated[str, length(316, least=1), matching(QUALIFIED_NAME)]
 
 
 class TopologySpec(Model):

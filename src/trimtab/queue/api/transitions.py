@@ -143,9 +143,7 @@ def unreserve(workload: Workload, reason: str, message: str, at: datetime) -> Wo
     status = replace(set_condition(workload, conditions.QUOTA_RESERVED, False, reason, message, at), admission=None)
     if not states.is_admitted(workload):
         return status
-    ran = max(0, int((at - (states.since(workload, conditions.ADMITTED) or at)).total_seconds()))
-    total = (status.accumulated_past_execution_time_seconds or 0) + ran
-    workload = workload.with_status(replace(status, accumulated_past_execution_time_seconds=total))
+    workload = workload.with_status(replace(status, accumulated_past_execution_time_seconds=_time_used(workload, at)))
     why = "NoReservation"
     if states.checks_in(workload, "Pending", "Retry", "Rejected"):
         why = "NoReservationUnsatisfiedChecks"
@@ -180,3 +178,12 @@ def _counted(stats: SchedulingStats, reason: str, cause: str) -> SchedulingStats
     counts[reason, cause] = counts.get((reason, cause), 0) + 1
     entries = (EvictionCount(reason=why, underlying_cause=by, count=count) for (why, by), count in counts.items())
     return SchedulingStats(evictions=tuple(entries))
+
+
+def _time_used(workload: Workload, at: datetime) -> int | None:
+    """Whoever reactivates a Workload that ran out of time means it to run again, so that starts a new count."""
+    eviction = states.condition_if(workload, conditions.EVICTED)
+    if eviction and eviction.reason.endswith(reasons.MAXIMUM_EXECUTION_TIME_EXCEEDED):
+        return None
+    ran = at - (states.since(workload, conditions.ADMITTED) or at)
+    return (workload.status.accumulated_past_execution_time_seconds or 0) + max(0, int(ran.total_seconds()))

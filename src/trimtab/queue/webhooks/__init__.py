@@ -1,0 +1,50 @@
+"""The admission webhooks of Kueue's own kinds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import TypeVar
+
+from trimtab import Denied, Part, Resource, Review, Selection, Webhook, mutating, validating
+from trimtab.queue.api import ClusterQueue, Cohort, ResourceFlavor, Workload, keys
+from trimtab.queue.webhooks.faults import Faults
+from trimtab.queue.webhooks.quotas import cluster_queue_faults, cohort_faults, flavor_faults
+from trimtab.queue.webhooks.workloads import COULD_BE_FAULTY, workload_faults
+
+R = TypeVar("R", bound=Resource)
+
+MOST_FAULTS_SHOWN = 20
+
+_NEW_SPEC = "oldObject == null || object.metadata.generation != oldObject.metadata.generation"
+
+
+def parts() -> list[Part]:
+    return [
+        _protecting(ClusterQueue),
+        _protecting(ResourceFlavor),
+        _refusing(ClusterQueue, cluster_queue_faults, _NEW_SPEC),
+        _refusing(Cohort, cohort_faults, _NEW_SPEC),
+        _refusing(ResourceFlavor, flavor_faults, _NEW_SPEC),
+        _refusing(Workload, workload_faults, COULD_BE_FAULTY, subresources=("", "status")),
+    ]
+
+
+def _protecting(kind: type[R]) -> Webhook[R]:
+    @mutating(kind, operations=["CREATE"])
+    async def add_finalizer(review: Review[R]) -> None:
+        if keys.IN_USE not in (finalizers := review.obj.metadata.finalizers):
+            review.draft["metadata"]["finalizers"] = [*finalizers, keys.IN_USE]
+
+    return add_finalizer
+
+
+def _refusing(
+    kind: type[R], faults_of: Callable[[R, R | None], Faults], when: str, subresources: Sequence[str] = ("",)
+) -> Webhook[R]:
+    @validating(kind, when=Selection(conditions={"could-be-faulty": when}), subresources=subresources)
+    async def validate(review: Review[R]) -> None:
+        if faults := list(islice(faults_of(review.obj, review.old), MOST_FAULTS_SHOWN)):
+            raise Denied(*faults)
+
+    return validate
