@@ -44,6 +44,10 @@ class PodsReady:
             longest_backoff=timedelta(seconds=requeuing.backoff_max_seconds),
         )
 
+    def backoff(self, earlier_retries: int) -> timedelta:
+        doubled = self.first_backoff.total_seconds() * 2 ** min(earlier_retries, 31)
+        return timedelta(seconds=min(doubled, self.longest_backoff.total_seconds()))
+
 
 class Configuration:
     """`Configuration()` is Kueue's defaults. `own_namespace` is where the operator runs, unless the file says."""
