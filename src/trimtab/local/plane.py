@@ -13,16 +13,14 @@ from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Any, Self
 
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-
-from trimtab.kube.errors import KubeError, Unreachable, api_error
+from trimtab.kube.errors import ApiError, KubeError, Unreachable, api_error
 from trimtab.kube.model import Json, encode
 from trimtab.kube.resource import Resource
 from trimtab.local.binaries import find_binaries
 from trimtab.local.files import private_directory, write_private
 from trimtab.local.ports import free_port
 from trimtab.local.process import Process
+from trimtab.runtime.certificates import Authority, new_private_key
 
 # Sockets in the private directory keep other users out of etcd. etcd wants them to look like host:port,
 # and a relative name avoids the limit on the length of a socket's path.
@@ -53,8 +51,9 @@ class ControlPlane:
         self.directory = directory.resolve()
         self.port = port or free_port()
         self.url = f"https://127.0.0.1:{self.port}"
-        self.ca = self.certificate = self.directory / "certs/apiserver.crt"
-        self.key = self.directory / "certs/apiserver.key"
+        self.ca = self.directory / "ca.crt"
+        self.certificate = self.directory / "apiserver.crt"
+        self.key = self.directory / "apiserver.key"
         self.kubeconfig = self.directory / "admin.kubeconfig"
         self.subject_kubeconfig = self.directory / "subject.kubeconfig"
         self.audit_log = self.directory / "audit.log"
@@ -128,21 +127,18 @@ class ControlPlane:
 
     def request(self, method: str, path: str, body: object = None, *, timeout: float = 60) -> Any:
         """One blocking request as the administrator. A PATCH is a merge patch. Raises `KubeError`."""
-        headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
         try:
-            headers["Authorization"] = f"Bearer {self.token()}"
+            headers = {"Authorization": f"Bearer {self.token()}", **content_type(method)}
             trust = ssl.create_default_context(cafile=self.ca)
             with closing(HTTPSConnection("127.0.0.1", self.port, context=trust, timeout=timeout)) as connection:
                 connection.request(method, path, None if body is None else encode(body), headers)
                 response = connection.getresponse()
-                text = response.read().decode()
+                answer = response.read()
         except (OSError, HTTPException) as error:
             raise Unreachable(f"no answer from {self.url}: {error}") from error
-        answer = json.loads(text) if response.headers.get_content_type() == "application/json" else text
         if response.status >= 400:
-            status = answer if isinstance(answer, dict) else {}
-            raise api_error(response.status, status.get("reason", ""), status.get("message", text))
-        return answer
+            raise refusal(response.status, answer)
+        return json.loads(answer) if response.headers.get_content_type() == "application/json" else answer.decode()
 
     def kubectl(self, *arguments: str | Path, stdin: str | None = None) -> str:
         """What kubectl prints, run as the administrator. Raises `KubeError` with its complaint if it fails."""
@@ -190,10 +186,12 @@ class ControlPlane:
             rows = (f"{secrets.token_hex(24)},{name},{name},system:masters\n" for name in _IDENTITIES)
             write_private(tokens, "".join(rows).encode())
         if not signing_key.exists():
-            pem = ec.generate_private_key(ec.SECP256R1()).private_bytes(
-                serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
-            )
-            write_private(signing_key, pem)
+            write_private(signing_key, new_private_key())
+        if not self.ca.exists():
+            serving = Authority.create("trimtab local cluster").issue_server(["127.0.0.1", "localhost"])
+            write_private(self.key, serving.key)
+            write_private(self.certificate, serving.certificate)
+            write_private(self.ca, serving.ca)
         for name in _IDENTITIES:
             self.write_kubeconfig(self.directory / f"{name}.kubeconfig", {"token": self.token(name)})
         writes = ["create", "update", "patch", "delete", "deletecollection"]
@@ -225,7 +223,8 @@ class ControlPlane:
         ]
         return [
             f"--etcd-servers={_ETCD}",
-            "--cert-dir=certs",
+            f"--tls-cert-file={self.certificate}",
+            f"--tls-private-key-file={self.key}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             f"--secure-port={self.port}",
@@ -253,6 +252,15 @@ class ControlPlane:
             "--kube-api-burst=1000",
             *flags,
         ]
+
+
+def content_type(method: str) -> dict[str, str]:
+    return {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
+
+
+def refusal(code: int, answer: bytes) -> ApiError:
+    status = json.loads(answer) if answer.startswith(b"{") else {}
+    return api_error(code, status.get("reason", ""), status.get("message", answer.decode().strip()))
 
 
 def _as_text(manifest: Json | Resource | str) -> str:

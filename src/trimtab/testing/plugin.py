@@ -20,6 +20,12 @@ _PROCESSES = pytest.StashKey[list["Process"]]()
 _LOG_LINES_SHOWN = 80
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    # pytest loads us wherever trimtab is installed, also without the extra that brings pytest-asyncio.
+    if config.pluginmanager.hasplugin("asyncio"):
+        config.pluginmanager.import_plugin("trimtab.testing.async_fixtures")
+
+
 @contextmanager
 def _planes(temporary: pytest.TempPathFactory) -> Iterator[Callable[..., ControlPlane]]:
     from trimtab.local.plane import ControlPlane
@@ -73,8 +79,25 @@ def proxy(plane: ControlPlane, tmp_path: Path) -> Iterator[FaultProxy]:
 
 
 @pytest.fixture
+def _webhooks_removed(plane: ControlPlane) -> Iterator[None]:
+    """Registrations outlive their operator, and would refuse the writes of later tests."""
+    paths = [
+        f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations" for kind in ("mutating", "validating")
+    ]
+
+    def registered() -> set[str]:
+        return {f"{path}/{item['metadata']['name']}" for path in paths for item in plane.request("GET", path)["items"]}
+
+    before = registered()
+    yield
+    if plane.is_ready():
+        for path in registered() - before:
+            plane.request("DELETE", path)
+
+
+@pytest.fixture
 def trimtab_run(
-    plane: ControlPlane, tmp_path: Path, request: pytest.FixtureRequest
+    plane: ControlPlane, tmp_path: Path, request: pytest.FixtureRequest, _webhooks_removed: None
 ) -> Iterator[Callable[..., Process]]:
     """Starts `trimtab run ARGUMENTS` as the plane's subject, or with another `kubeconfig`, and with `env` added.
 
