@@ -1,0 +1,1 @@
+"""Launchers for the programs that trimtab is compared with. You supply their binaries."""
