@@ -10,17 +10,19 @@ _EXPORTS = {
     "msgspec": "Meta field",
     "msgspec.structs": "replace",
     "trimtab.kube.client": "Client",
+    "trimtab.kube.conversion": "Conversion",
     "trimtab.kube.credentials": "Credentials load_credentials",
-    "trimtab.kube.errors": "AlreadyExists ApiError Conflict Forbidden Invalid KubeError NotFound "
-    "Unreachable UsageError",
+    "trimtab.kube.errors": "AlreadyExists ApiError Conflict Forbidden Invalid KubeError NotFound Unreachable"
+    " UsageError",
     "trimtab.kube.listing": "Malformed Scope",
     "trimtab.kube.model": "Json Model",
     "trimtab.kube.quantity": "Quantity",
     "trimtab.kube.resource": "Api Key ObjectMeta OwnerReference Resource now",
     "trimtab.kube.schema": "Column Immutable ListMap ListSet Opaque Rule Schema",
     "trimtab.kube.selectors": "LabelSelector",
-    "trimtab.kube.status": "BareStatus Condition Conditions Status find_condition holds "
-    "with_condition without_condition",
+    "trimtab.kube.status": "BareStatus Condition Conditions Status find_condition holds with_condition "
+    "without_condition",
+    "trimtab.runtime.access": "Access bearer_token on_path on_resource",
     "trimtab.runtime.admission": "Denied Review Selection Webhook mutating validating",
     "trimtab.runtime.backoff": "Backoff",
     "trimtab.runtime.cache": "Cache by_owner",
@@ -31,13 +33,15 @@ _EXPORTS = {
     "trimtab.runtime.listeners": "bind_address listening",
     "trimtab.runtime.logs": "get_logger set_log_level",
     "trimtab.runtime.manager": "Manager",
-    "trimtab.runtime.operator": "Launch Operator Part Settings Task",
+    "trimtab.runtime.operator": "Launch Operator Part Task",
     "trimtab.runtime.outcomes": "Stalled Waiting",
     "trimtab.runtime.priority": "Priority",
     "trimtab.runtime.probes": "Route",
+    "trimtab.runtime.rights": "READ Right",
+    "trimtab.runtime.settings": "Installation Settings WebhookSettings",
     "trimtab.runtime.slots": "Rate",
     "trimtab.runtime.store": "Index Store",
-    "trimtab.runtime.webhooks": "WebhookSettings",
+    "trimtab.runtime.tls": "ForThisRun FromFolder InSecret ServingTls",
     "trimtab.runtime.workqueue": "WorkQueue",
     "trimtab.runtime.writer": "Writer",
 }
@@ -48,6 +52,7 @@ if TYPE_CHECKING:
     from msgspec.structs import replace as replace
 
     from trimtab.kube.client import Client as Client
+    from trimtab.kube.conversion import Conversion as Conversion
     from trimtab.kube.credentials import Credentials as Credentials, load_credentials as load_credentials
     from trimtab.kube.errors import (
         AlreadyExists as AlreadyExists,
@@ -91,6 +96,12 @@ if TYPE_CHECKING:
         with_condition as with_condition,
         without_condition as without_condition,
     )
+    from trimtab.runtime.access import (
+        Access as Access,
+        bearer_token as bearer_token,
+        on_path as on_path,
+        on_resource as on_resource,
+    )
     from trimtab.runtime.admission import (
         Denied as Denied,
         Review as Review,
@@ -108,19 +119,24 @@ if TYPE_CHECKING:
     from trimtab.runtime.listeners import bind_address as bind_address, listening as listening
     from trimtab.runtime.logs import get_logger as get_logger, set_log_level as set_log_level
     from trimtab.runtime.manager import Manager as Manager
-    from trimtab.runtime.operator import (
-        Launch as Launch,
-        Operator as Operator,
-        Part as Part,
-        Settings as Settings,
-        Task as Task,
-    )
+    from trimtab.runtime.operator import Launch as Launch, Operator as Operator, Part as Part, Task as Task
     from trimtab.runtime.outcomes import Stalled as Stalled, Waiting as Waiting
     from trimtab.runtime.priority import Priority as Priority
     from trimtab.runtime.probes import Route as Route
+    from trimtab.runtime.rights import READ as READ, Right as Right
+    from trimtab.runtime.settings import (
+        Installation as Installation,
+        Settings as Settings,
+        WebhookSettings as WebhookSettings,
+    )
     from trimtab.runtime.slots import Rate as Rate
     from trimtab.runtime.store import Index as Index, Store as Store
-    from trimtab.runtime.webhooks import WebhookSettings as WebhookSettings
+    from trimtab.runtime.tls import (
+        ForThisRun as ForThisRun,
+        FromFolder as FromFolder,
+        InSecret as InSecret,
+        ServingTls as ServingTls,
+    )
     from trimtab.runtime.workqueue import WorkQueue as WorkQueue
     from trimtab.runtime.writer import Writer as Writer
 else:

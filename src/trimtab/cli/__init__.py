@@ -4,12 +4,14 @@ import sys
 
 import typer
 
+from trimtab.cli.manifests import manifests
 from trimtab.cli.run import run
 from trimtab.kube.errors import KubeError, UsageError
 from trimtab.kube.text import printable
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(run)
+app.command()(manifests)
 
 
 @app.callback()

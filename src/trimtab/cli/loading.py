@@ -12,11 +12,14 @@ from pathlib import Path
 from types import ModuleType
 
 from trimtab.kube.errors import UsageError
+from trimtab.kube.names import dns_label_fault
 from trimtab.runtime.admission import Webhook
 from trimtab.runtime.controller import Controller
+from trimtab.runtime.manifests import FILES, Program
 from trimtab.runtime.operator import Launch, Operator, Task
 
 BUILT_IN = {"queue": "trimtab.queue", "eventing": "trimtab.eventing", "kafka-users": "trimtab.kafka_users"}
+HOMES = {"queue": "kueue-system", "eventing": "knative-eventing", "kafka-users": "kafka"}
 
 
 def load_operators(names: Sequence[str], launch: Launch) -> list[Operator]:
@@ -26,7 +29,7 @@ def load_operators(names: Sequence[str], launch: Launch) -> list[Operator]:
     launch = replace(launch, plugins=tuple(modules.values()))
     operators = [importlib.import_module(BUILT_IN[name]).operator(launch) for name in built_in]
     for name, module in modules.items():
-        if found := _operator_in(module, name.rpartition(":")[2] if ":" in name else "", launch):
+        if found := _operator_in(module, _attribute(name), launch):
             operators.append(found)
         elif "queue" not in built_in:
             raise UsageError(f"{name} defines no Operator, Controller, webhook or Task")
@@ -34,6 +37,45 @@ def load_operators(names: Sequence[str], launch: Launch) -> list[Operator]:
     if repeated := next((name for name in taken if taken.count(name) > 1), None):
         raise UsageError(f"two operators are called {repeated}; give one another `name`")
     return operators
+
+
+def load_for_installation(
+    names: Sequence[str], config: Path | None, namespace: str | None, image: str
+) -> list[tuple[Operator, str, Program]]:
+    """Each operator, with its namespace and what its container runs. Plug-ins go with the queue operator."""
+    if namespace and (fault := dns_label_fault(namespace)):
+        raise UsageError(f"the namespace {namespace!r} {fault}")
+    launch = Launch(config, in_cluster=True, installing=True)
+    plugins = [name for name in names if name not in BUILT_IN and "queue" in names and _is_plugin(name, launch)]
+    loaded = []
+    for name in dict.fromkeys(name for name in names if name not in plugins):
+        together = [name, *plugins] if name == "queue" else [name]
+        home = namespace or HOMES.get(name, "trimtab-system")
+        (operator,) = load_operators(together, replace(launch, namespace=home))
+        files = {each: Path(_source(each)) for each in together if _source(each).endswith(".py")}
+        arguments = [
+            each.replace(_source(each), f"{FILES}/{files[each].name}") if each in files else each for each in together
+        ]
+        contents = {path.name: path.read_bytes() for path in files.values()}
+        if config and name not in ("eventing", "kafka-users"):
+            arguments, contents = (
+                [*arguments, f"--config={FILES}/config.yaml"],
+                contents | {"config.yaml": config.read_bytes()},
+            )
+        loaded.append((operator, home, Program(image, arguments, contents)))
+    return loaded
+
+
+def _is_plugin(name: str, launch: Launch) -> bool:
+    return _operator_in(_import(name), _attribute(name), launch) is None
+
+
+def _source(name: str) -> str:
+    return name.rpartition(":")[0] or name
+
+
+def _attribute(name: str) -> str:
+    return name[len(_source(name)) + 1 :]
 
 
 def overridden(
@@ -56,7 +98,7 @@ def overridden(
 
 
 def _import(name: str) -> ModuleType:
-    source = name.rpartition(":")[0] or name
+    source = _source(name)
     if source.endswith(".py"):
         return _import_file(Path(source))
     sys.path.append(str(Path.cwd()))

@@ -7,12 +7,15 @@ import typer
 
 from trimtab.cli.options import Kubeconfig, KubeContext
 
+Operators = Annotated[
+    list[str], typer.Argument(metavar="OPERATOR...", help="queue, eventing, kafka-users, FILE.py or MODULE:NAME.")
+]
+Config = Annotated[Path | None, typer.Option(help="A Kueue Configuration file, for the queue operator.")]
+
 
 def run(
-    operators: Annotated[
-        list[str], typer.Argument(metavar="OPERATOR...", help="queue, eventing, kafka-users, FILE.py or MODULE:NAME.")
-    ],
-    config: Annotated[Path | None, typer.Option(help="A Kueue Configuration file, for the queue operator.")] = None,
+    operators: Operators,
+    config: Config = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
     webhook_url: Annotated[

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from trimtab.kube.conversion import converted, downgraded_patch, upgraded
 from trimtab.kube.credentials import Credentials
 from trimtab.kube.discovery import Discovery, root_path
 from trimtab.kube.errors import Expired, NotFound
@@ -49,7 +50,7 @@ class Client:
         await self.transport.close()
 
     def api(self, kind: type[Resource]) -> Api:
-        """The version at which a kind with `older_versions` turned out to be served."""
+        """The version at which a kind with several turned out to be served."""
         return self.discovery.chosen(kind.api)
 
     async def path(self, kind: type[Resource], namespace: str = "", *names: str) -> str:
@@ -75,7 +76,8 @@ class Client:
 
     async def get_json(self, kind: type[Resource], name: str, namespace: str = "", subresource: str = "") -> bytes:
         """The whole object, with the fields that the type does not declare."""
-        return await self.transport.request("GET", await self._object_path(kind, namespace, name, subresource))
+        path = await self._object_path(kind, namespace, name, subresource)
+        return upgraded(kind.api, await self.transport.request("GET", path))
 
     async def get_metadata(self, kind: type[Resource], name: str, namespace: str = "") -> bytes:
         """The JSON of an object with nothing but its metadata."""
@@ -132,13 +134,15 @@ class Client:
     async def create_from(self, kind: type[R], manifest: Json, *, dry_run: bool = False) -> R:
         """Creates an object that has more fields than its type declares."""
         path = await self.path(kind, manifest.get("metadata", {}).get("namespace", ""))
-        body = encode(self._header(kind) | manifest)
+        body = self._as_served(kind, manifest)
         return await self._write("POST", kind, path, body, "application/json", {"dryRun": "All"} if dry_run else {})
 
     async def patch(self, kind: type[R], name: str, namespace: str, patch: Patch, *, subresource: str = "") -> R:
         """Unguarded, unless the patch itself carries a resourceVersion."""
-        media = "application/merge-patch+json" if isinstance(patch, dict) else "application/json-patch+json"
         path = await self._object_path(kind, namespace, name, subresource)
+        if older := self._converts_to(kind):
+            patch = downgraded_patch(kind.api, await self.get_json(kind, name, namespace), patch, older)
+        media = "application/merge-patch+json" if isinstance(patch, dict) else "application/json-patch+json"
         return await self._write("PATCH", kind, path, encode(patch), media, {})
 
     async def apply(self, obj: R, *, subresource: str = "", field_manager: str = "") -> R:
@@ -149,7 +153,7 @@ class Client:
         metadata = manifest["metadata"]
         path = await self._object_path(kind, metadata.get("namespace", ""), metadata["name"], subresource)
         params = {"force": "true", "fieldManager": field_manager or self.field_manager}
-        body = encode(self._header(kind) | manifest)
+        body = self._as_served(kind, manifest)
         return await self._write("PATCH", kind, path, body, "application/apply-patch+yaml", params)
 
     async def delete(
@@ -170,20 +174,27 @@ class Client:
         path = await self.path(type(obj), obj.namespace, obj.name)
         reply = await self.transport.request("DELETE", path, body=encode(options))
         # The reply is a Status or the object, as each kind sees fit.
-        return decode(reply, type(obj)) if decode(reply, Resource).deleting else None
+        return decode(upgraded(obj.api, reply), type(obj)) if decode(reply, Resource).deleting else None
 
     async def _write(
         self, method: str, kind: type[R], path: str, body: bytes, media: str, params: Mapping[str, str]
     ) -> R:
         params = {"fieldManager": self.field_manager, **params}
-        return decode(await self.transport.request(method, path, params, body, media), kind)
+        return decode(upgraded(kind.api, await self.transport.request(method, path, params, body, media)), kind)
 
     async def _object_path(self, kind: type[Resource], namespace: str, name: str, subresource: str) -> str:
         return await self.path(kind, namespace, name, *filter(None, [subresource]))
 
-    def _header(self, kind: type[Resource]) -> Json:
-        api = self.api(kind)
-        return {"apiVersion": api.api_version, "kind": api.kind}
+    def _as_served(self, kind: type[Resource], manifest: Json) -> bytes:
+        manifest = manifest | {"apiVersion": self.api(kind).api_version, "kind": kind.api.kind}
+        if older := self._converts_to(kind):
+            manifest = converted(kind.api, plain(manifest), older, source=kind.api.version)
+        return encode(manifest)
+
+    def _converts_to(self, kind: type[Resource]) -> str | None:
+        """The served version, if it has another shape than the type."""
+        served = self.api(kind).version
+        return served if any(conversion.version == served for conversion in kind.api.conversions) else None
 
 
 def _fields(obj: Resource) -> Json:

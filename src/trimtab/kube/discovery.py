@@ -73,15 +73,15 @@ class Discovery:
 
     async def choose(self, api: Api) -> Api:
         """The first of a kind's versions that is served, or the kind itself if none is."""
-        if api.older_versions and api not in self._chosen:
-            for version in (api.version, *api.older_versions):
+        if (api.older_versions or api.conversions) and api not in self._chosen:
+            for version in api.versions:
                 if served := await self.find(f"{api.group}/{version}".lstrip("/"), api.kind):
                     self._chosen[api] = served
                     break
         return self.chosen(api)
 
     def chosen(self, api: Api) -> Api:
-        return self._chosen.get(api, api) if api.older_versions else api
+        return self._chosen.get(api, api) if api.older_versions or api.conversions else api
 
     def forget(self, api: Api) -> None:
         self._chosen.pop(api, None)

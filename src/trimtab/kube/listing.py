@@ -10,6 +10,7 @@ from typing import Generic, Literal, NamedTuple
 
 import msgspec
 
+from trimtab.kube.conversion import Unconvertible, upgraded
 from trimtab.kube.errors import Unreachable
 from trimtab.kube.model import decode
 from trimtab.kube.resource import ObjectMeta, R, Resource
@@ -103,8 +104,8 @@ def read_item(raw: msgspec.Raw | bytes, kind: type[R]) -> R | Malformed:
     # A copy, so that a raw field of the result does not keep a whole list alive.
     data = bytes(raw)
     try:
-        return decode(data, kind)
-    except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
+        return decode(upgraded(kind.api, data), kind)
+    except (msgspec.ValidationError, Unconvertible, UnicodeError, RecursionError) as error:
         return Malformed(metadata=decode(data, Resource).metadata, error=str(error), json=data)
 
 

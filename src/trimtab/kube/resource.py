@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import msgspec
 
+from trimtab.kube.conversion import Conversion
 from trimtab.kube.model import Json, Model, ModelMeta, plain
 from trimtab.kube.schema import Column, Rule
 
@@ -40,6 +41,8 @@ class Api:
     namespaced: bool = True
     older_versions: tuple[str, ...] = ()
     """Used, in this order, where the server does not serve `version`. The same type must fit them."""
+    conversions: tuple[Conversion, ...] = ()
+    """Older versions of another shape."""
     short_names: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     external: bool = False
@@ -48,6 +51,11 @@ class Api:
     @property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def versions(self) -> tuple[str, ...]:
+        """All that the type can work with, the preferred one first."""
+        return self.version, *self.older_versions, *(conversion.version for conversion in self.conversions)
 
     @property
     def resource(self) -> str:

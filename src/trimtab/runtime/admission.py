@@ -10,6 +10,7 @@ from typing import Any, Generic, Literal, TypedDict, Unpack
 import msgspec
 
 from trimtab.kube.builtin.cluster import UserInfo
+from trimtab.kube.conversion import converted, upgraded
 from trimtab.kube.model import Json, Model, decode
 from trimtab.kube.resource import R, Resource
 from trimtab.kube.selectors import LabelSelector
@@ -61,13 +62,13 @@ class Review(Generic[R]):
         self.warnings: list[str] = []
         self._kind = kind
         self._request = request
-        self._json = request.old_object if request.operation == "DELETE" else request.object
+        self._sent = request.old_object if request.operation == "DELETE" else request.object
 
     @cached_property
     def obj(self) -> R:
         """The object as it was sent, or the one being deleted. One that does not fit its type is refused."""
         try:
-            return decode(self._json, self._kind)
+            return decode(upgraded(self._kind.api, self._sent), self._kind)
         except msgspec.ValidationError as error:
             raise Unreadable(str(error)) from error
 
@@ -75,19 +76,22 @@ class Review(Generic[R]):
     def old(self) -> R | None:
         """The stored object. None for a creation, and where it does not fit its type, so that it can be repaired."""
         try:
-            return None if self.operation == "CREATE" else decode(self._request.old_object, self._kind)
+            return decode(self._stored, self._kind) if self._stored else None
         except msgspec.ValidationError:
             return None
 
     @cached_property
     def draft(self) -> Json:
         """The whole object as plain values. What a mutating webhook changes here becomes its patch."""
-        return decode(self._json, Json)
+        return decode(upgraded(self._kind.api, self._sent), Json)
 
     @cached_property
     def old_json(self) -> Json | None:
-        stored: Json | None = msgspec.json.decode(self._request.old_object)
-        return stored
+        return decode(self._stored, Json) if self._stored else None
+
+    @cached_property
+    def _stored(self) -> bytes:
+        return b"" if self.operation == "CREATE" else upgraded(self._kind.api, self._request.old_object)
 
     def warn(self, message: str) -> None:
         """kubectl prints it, and the request goes ahead."""
@@ -95,10 +99,14 @@ class Review(Generic[R]):
 
     def patch(self) -> list[Json]:
         """The JSON patch from the object as sent to the draft. No typed round trip touches it."""
-        if "draft" not in vars(self) or (sent := decode(self._json, Json)) == self.draft:
+        api = self._kind.api
+        if "draft" not in vars(self) or decode(upgraded(api, self._sent), Json) == self.draft:
             return []
         import jsonpatch
 
+        sent = decode(self._sent, Json)
+        if api.conversions:
+            converted(api, self.draft, sent["apiVersion"].rpartition("/")[2])
         return list(jsonpatch.make_patch(sent, self.draft).patch)
 
 

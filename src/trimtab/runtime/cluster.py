@@ -11,6 +11,7 @@ from prometheus_client import CollectorRegistry
 from trimtab.kube.client import Client
 from trimtab.kube.model import T
 from trimtab.kube.resource import Key
+from trimtab.runtime.access import Access
 from trimtab.runtime.cache import Cache
 from trimtab.runtime.events import Recorder
 from trimtab.runtime.health import Health
@@ -25,10 +26,11 @@ class Cluster:
     writer: Writer
     events: Recorder
     health: Health
+    access: Access
     metrics: CollectorRegistry = field(default_factory=CollectorRegistry)
     """The operator's own collectors. They are served together with the process-wide ones."""
     services: list[Any] = field(default_factory=list)
-    queues: dict[object, Callable[[Key, Priority], None]] = field(default_factory=dict)
+    queues: dict[object, list[Callable[[Key, Priority], None]]] = field(default_factory=dict)
 
     def use(self, service: type[T]) -> T:
         """The instance that the operator's `provide` has made."""
@@ -39,5 +41,5 @@ class Cluster:
 
     def wake(self, controller: object, key: Key, priority: Priority = Priority.NORMAL) -> None:
         """Asks for a pass. On a standby that does nothing, since a new leader passes over everything."""
-        if add := self.queues.get(controller):
+        for add in self.queues.get(controller, ()):
             add(key, priority)

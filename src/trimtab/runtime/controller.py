@@ -12,6 +12,7 @@ from trimtab.runtime.cache import Cache
 from trimtab.runtime.context import Context
 from trimtab.runtime.election import Election
 from trimtab.runtime.priority import Priority
+from trimtab.runtime.rights import Right
 from trimtab.runtime.workqueue import LONGEST_RETRY_SECONDS
 
 Handler = Callable[[R, Context[R]], Awaitable[None]]
@@ -24,6 +25,8 @@ class Watch(Generic[R]):
 
     kind: type[R]
     wakes: Callable[[R | None, R | None, Cache], Iterable[Key]]
+    replay: bool = True
+    """Is also asked about all that is there at the start. Only keys without an object need that."""
 
 
 @dataclass(eq=False)
@@ -52,6 +55,8 @@ class Controller(Generic[R]):
     """Of the writes that the runtime makes for a pass: status, finalizers and children."""
     election: Election | None = None
     """A Lease of its own, in place of the operator's."""
+    rights: Sequence[Right] = ()
+    """What it needs besides reading its kinds, and writing status, finalizers and children through the runtime."""
 
     on_present: Handler[R] | None = field(default=None, init=False)
     on_gone: GoneHandler[R] | None = field(default=None, init=False)

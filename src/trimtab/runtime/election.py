@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import dataclasses
 import math
 import socket
 import time
@@ -22,11 +23,14 @@ from trimtab.kube.listing import Scope
 from trimtab.kube.resource import ObjectMeta
 from trimtab.kube.transport import write_fence
 from trimtab.runtime import metrics
+from trimtab.runtime.buckets import Bucket, Holders
 from trimtab.runtime.logs import get_logger
 
 log = get_logger("leader-election")
 
 RELEASE_SECONDS = 2
+MOST_BUCKETS = 10
+WANTED_BY = "trimtab.dev/wanted-by"
 
 
 class NotLeading(KubeError):
@@ -44,8 +48,14 @@ class Election:
     retry_period: float = 2
     identity: str = ""
     """Give one only if no two living processes can have it. A restart then need not wait for its own Lease."""
+    buckets: int | None = None
+    """Shares the keys out over this many Leases, called `NAME.00-of-03` and so on, which replicas hold evenly."""
+    adjust: Callable[[Election, Client], Awaitable[Election]] | None = None
+    """Asked once, at start, where the figures are kept in the cluster."""
 
     def __post_init__(self) -> None:
+        if self.buckets is not None and not 1 <= self.buckets <= MOST_BUCKETS:
+            raise UsageError(f"the number of buckets must be from 1 to {MOST_BUCKETS}, not {self.buckets}")
         if not self.duration > self.renew_deadline > 1.2 * self.retry_period > 0:
             raise UsageError(
                 f"a Lease needs duration ({self.duration} s) > renew deadline ({self.renew_deadline} s) "
@@ -68,15 +78,30 @@ class _Term:
             raise NotLeading(f"the Lease {self.lease.key} is no longer held")
 
 
+def candidates(client: Client, election: Election, default_name: str) -> list[Candidate]:
+    """One for each bucket."""
+    election = dataclasses.replace(
+        election,
+        name=election.name or default_name,
+        namespace=election.namespace or client.credentials.namespace,
+        identity=election.identity or f"{socket.gethostname()}_{uuid.uuid4()}",
+    )
+    count = election.buckets or 1
+    holders = Holders(count)
+    return [Candidate(client, election, Bucket(number, count), holders) for number in range(count)]
+
+
 class Candidate:
     """Another holder's timestamps are never compared with our clock: we time how long they stay unchanged."""
 
-    def __init__(self, client: Client, election: Election, default_name: str) -> None:
+    def __init__(self, client: Client, election: Election, bucket: Bucket, holders: Holders) -> None:
+        self.bucket = bucket
+        self._holders = holders
         self._client = client
         self._election = election
-        self._name = election.name or default_name
-        self._namespace = election.namespace or client.credentials.namespace
-        self._identity = election.identity or f"{socket.gethostname()}_{uuid.uuid4()}"
+        self._name = f"{election.name}.{bucket}" if election.buckets else election.name
+        self._namespace = election.namespace
+        self._identity = election.identity
         self._seen: LeaseSpec | None = None
         self._seen_at = 0.0
         self._log = log.bind(lease=f"{self._namespace}/{self._name}")
@@ -97,12 +122,17 @@ class Candidate:
                     await self._keep(term)
                     term.deadline = 0
                     working.cancel()
-                self._log.warning("the Lease is lost; work has stopped until it is won again")
             except BaseException:
                 await self._release(term, finish_writes)
                 raise
             finally:
                 self._leading.set(0)
+            if wanted_by := term.lease.metadata.annotations.get(WANTED_BY):
+                self._log.info("handing the bucket over", to=wanted_by)
+                await self._release(term, finish_writes)
+                await asyncio.sleep(2 * self._election.retry_period)
+            else:
+                self._log.warning("the Lease is lost; work has stopped until it is won again")
 
     async def _serve(self, term: _Term, work: Callable[[bool], Coroutine[None, None, None]]) -> None:
         write_fence.set(term.fence)
@@ -117,13 +147,22 @@ class Candidate:
                     self.fault = None
                     if self._is_free(lease):
                         won = await (self._write(lease, self._claim(lease.spec)) if lease else self._create())
+                        self._holders.saw(self.bucket, self._identity)
                         return _Term(won, began + self._election.renew_deadline)
+                    if lease:
+                        lease = await self._ask_for_a_share(lease)
             except Conflict:
                 continue
             except (KubeError, TimeoutError) as error:
                 self.fault, lease = str(error) or "no answer from the API server", None
                 self._log.warning("the Lease cannot be taken", error=self.fault)
             await self._await_change(lease)
+
+    async def _ask_for_a_share(self, lease: Lease) -> Lease:
+        self._holders.saw(self.bucket, lease.spec.holder_identity or "")
+        if WANTED_BY in lease.metadata.annotations or not self._holders.should_ask_for(self.bucket, self._identity):
+            return lease
+        return await self._write(lease, lease.spec, wanted_by=self._identity)
 
     def _is_free(self, lease: Lease | None) -> bool:
         # The holder of a deleted Lease does not know yet, so the record last seen has to run out.
@@ -151,7 +190,7 @@ class Candidate:
                 await asyncio.Future()
 
     async def _keep(self, term: _Term) -> None:
-        """Renews until that has failed for too long, or somebody else holds the Lease."""
+        """Renews until that has failed for too long, or somebody else holds the Lease or has asked for it."""
         election, stale = self._election, False
         while True:
             await asyncio.sleep(0 if stale else min(election.retry_period, max(term.remaining(), 0)))
@@ -163,7 +202,10 @@ class Candidate:
                 async with asyncio.timeout(min(term.remaining(), election.renew_deadline / 2)):
                     if stale:
                         stale, term.lease = False, await self._client.get(Lease, self._name, self._namespace)
-                    if term.lease.spec.holder_identity != self._identity:
+                    if (
+                        term.lease.spec.holder_identity != self._identity
+                        or WANTED_BY in term.lease.metadata.annotations
+                    ):
                         return
                     term.lease = await self._write(term.lease, self._claim(term.lease.spec))
                 term.deadline = began + election.renew_deadline
@@ -176,6 +218,7 @@ class Candidate:
 
     async def _release(self, term: _Term, finish_writes: Callable[[], Awaitable[None]]) -> None:
         term.deadline = 0
+        self._holders.saw(self.bucket, "")
         await finish_writes()
         with suppress(KubeError, TimeoutError):  # then it expires by itself
             async with asyncio.timeout(RELEASE_SECONDS):
@@ -197,8 +240,9 @@ class Candidate:
             lease_transitions=(before.lease_transitions or 0) + 1 if before else 0,
         )
 
-    async def _write(self, lease: Lease, spec: LeaseSpec) -> Lease:
-        patch = {"metadata": {"resourceVersion": lease.metadata.resource_version}, "spec": spec}
+    async def _write(self, lease: Lease, spec: LeaseSpec, wanted_by: str | None = None) -> Lease:
+        metadata = {"resourceVersion": lease.metadata.resource_version, "annotations": {WANTED_BY: wanted_by}}
+        patch = {"metadata": metadata, "spec": spec}
         return await self._client.patch(Lease, self._name, self._namespace, patch)
 
     async def _create(self) -> Lease:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 from types import FunctionType, MethodType
@@ -17,28 +17,27 @@ from trimtab.kube.credentials import Credentials
 from trimtab.kube.listing import Malformed
 from trimtab.kube.resource import Resource
 from trimtab.runtime import metrics
+from trimtab.runtime.access import Access
+from trimtab.runtime.buckets import Bucket
 from trimtab.runtime.cache import Cache
 from trimtab.runtime.cluster import Cluster
 from trimtab.runtime.controller import Controller
-from trimtab.runtime.election import Candidate, Election
+from trimtab.runtime.election import Candidate, Election, candidates
 from trimtab.runtime.events import Recorder
 from trimtab.runtime.health import Health, usage_error
 from trimtab.runtime.install import install_crd, persistently
 from trimtab.runtime.logs import get_logger
-from trimtab.runtime.operator import Operator, Task
+from trimtab.runtime.operator import Operator, Work
 from trimtab.runtime.probes import serving_probes
 from trimtab.runtime.reconciler import Reconciler
 from trimtab.runtime.slots import Slots
-from trimtab.runtime.webhooks import Webhooks
+from trimtab.runtime.webhooks import Webhooks, serving_webhooks
 from trimtab.runtime.writer import Writer
 
 log = get_logger("setup")
 
 FINISH_WRITES_SECONDS = 3
 FLUSH_EVENTS_SECONDS = 5
-
-Work = Controller[Any] | Task
-Chores = dict[str, Callable[[], Coroutine[None, None, None]]]
 
 
 class Manager:
@@ -59,51 +58,50 @@ class Manager:
         health, slots = Health(), Slots(settings.concurrent_writes, settings.write_rate)
         cache = Cache(client, health, operator.scopes, settings.watch_seconds, self._report_malformed)
         events = Recorder(client, slots, client.field_manager, settings.events)
-        self.cluster = Cluster(client, cache, Writer(client, cache, slots), events, health)
+        self.cluster = Cluster(client, cache, Writer(client, cache, slots), events, health, Access(client))
+        self._webhooks: Webhooks | None = None
         self._phase: str | None = "starting"
 
     async def run(self) -> None:
         try:
             async with AsyncExitStack() as stack:
-                await self._serve(await self._start(stack))
+                await self._start(stack)
+                await self._serve()
         except BaseExceptionGroup as errors:
             raise usage_error(errors) or errors from None
 
-    async def _start(self, stack: AsyncExitStack) -> Chores:
-        """What is entered first is left last: work stops before webhooks, and they before the cache."""
-        operator, cluster, settings = self.operator, self.cluster, self.operator.settings
-        webhooks = Webhooks(operator.name, operator.webhooks, settings.webhooks, cluster) if operator.webhooks else None
+    async def _start(self, stack: AsyncExitStack) -> None:
+        """What is entered first is left last: work stops before services, and they before webhooks and the cache."""
+        operator, cluster = self.operator, self.cluster
         await stack.enter_async_context(cluster.client)
         stack.enter_context(cluster.health.checking("operator", lambda: self._phase))
         stack.enter_context(cluster.health.checking("cache", cluster.cache.faults))
-        addresses = self._address(settings.probes, 8081), self._address(settings.metrics, 8080)
-        self.urls = await stack.enter_async_context(serving_probes(cluster, *addresses, operator.routes))
         stack.push_async_callback(cluster.events.flush, FLUSH_EVENTS_SECONDS)
         await stack.enter_async_context(cluster.cache)
-        stack.push_async_callback(self._finish_writes)
         cluster.cache.start(operator.kinds)
+        self.urls = await stack.enter_async_context(serving_probes(cluster, operator.settings, operator.routes))
+        if operator.serves_webhooks:
+            self._webhooks = await stack.enter_async_context(serving_webhooks(operator, cluster))
+        stack.push_async_callback(self._finish_writes)
         async with asyncio.TaskGroup() as group:
             for kind in operator.crds:
                 group.create_task(self._install(kind))
         for provider in operator.provide:
             await stack.enter_async_context(self._providing(provider))
-        chores: Chores = {"events": cluster.events.run}
-        if webhooks:
-            chores["webhook registration"] = await stack.enter_async_context(webhooks.serving())
-        return chores
+        if self._webhooks:
+            await self._webhooks.register()
 
-    async def _serve(self, chores: Chores) -> None:
+    async def _serve(self) -> None:
         operator, cluster = self.operator, self.cluster
         by_election: dict[Election | None, list[Work]] = {}
-        parts: list[Work] = [*operator.tasks, *operator.controllers]
-        for part in parts:
-            elected = operator.settings.election and (isinstance(part, Controller) or part.leader)
-            by_election.setdefault((part.election or operator.settings.election) if elected else None, []).append(part)
+        for part in operator.work:
+            by_election.setdefault(operator.election_of(part), []).append(part)
         async with asyncio.TaskGroup() as group:
-            for name, chore in chores.items():
-                group.create_task(cluster.health.supervise(name, chore))
-            for election, work in by_election.items():
-                group.create_task(self._stand_for(election, work) if election else self._work(work))
+            group.create_task(cluster.health.supervise("events", cluster.events.run))
+            if self._webhooks:
+                group.create_task(cluster.health.supervise("webhook registration", self._webhooks.maintain))
+            for election, parts in by_election.items():
+                group.create_task(self._stand_for(election, parts) if election else self._work(parts, Bucket()))
             try:
                 await cluster.cache.synced(operator.kinds)
                 self._phase = None
@@ -113,16 +111,13 @@ class Manager:
             finally:
                 self._phase = "stopping"
 
-    def _address(self, setting: str | None, port_in_cluster: int) -> str | None:
-        if setting != "auto":
-            return setting
-        return f":{port_in_cluster if self.cluster.client.credentials.in_cluster else 0}"
-
     async def _install(self, kind: type[Resource]) -> None:
-        """Once a new CRD is served, its informer need not wait for its next look."""
-        installed = await persistently(f"install {kind.api.resource}", partial(install_crd, self.cluster.client, kind))
-        if installed and kind in self.operator.kinds:
-            self.cluster.cache.informer(kind).relist()
+        """Once a kind can be read, its informer need not wait for its next try."""
+        install = partial(install_crd, self.cluster.client, kind, self._webhooks.endpoint if self._webhooks else None)
+        if await persistently(f"install {kind.api.resource}", install) and kind in self.operator.kinds:
+            informer = self.cluster.cache.informer(kind)
+            if not informer.served or not informer.filled.is_set():
+                informer.relist()
 
     @asynccontextmanager
     async def _providing(self, provider: Any) -> AsyncIterator[None]:
@@ -138,28 +133,35 @@ class Manager:
             yield
 
     async def _stand_for(self, election: Election, parts: Sequence[Work]) -> None:
+        client = self.cluster.client
+        if election.adjust:
+            election = await persistently("read the Lease's settings", partial(election.adjust, election, client))
+        async with asyncio.TaskGroup() as group:
+            for candidate in candidates(client, election, self.operator.object_name):
+                group.create_task(self._campaign(candidate, parts))
+
+    async def _campaign(self, candidate: Candidate, parts: Sequence[Work]) -> None:
         async def lead(after_another: bool) -> None:
             # A watch may not have brought the last writes of the leader before, and nothing says whether it has.
             if after_another:
                 self.cluster.cache.relist()
-            await self._work(parts)
+            await self._work(parts, candidate.bucket)
 
-        candidate = Candidate(self.cluster.client, election, f"trimtab-{self.operator.name}")
         with self.cluster.health.checking("election", lambda: candidate.fault):
             await candidate.run(lead, self._finish_writes)
 
-    async def _work(self, parts: Sequence[Work]) -> None:
+    async def _work(self, parts: Sequence[Work], bucket: Bucket) -> None:
         async with asyncio.TaskGroup() as group:
             for part in parts:
-                group.create_task(self.cluster.health.supervise(part.name, partial(self._run_part, part)))
+                group.create_task(self.cluster.health.supervise(part.name, partial(self._run_part, part, bucket)))
 
-    async def _run_part(self, part: Work) -> None:
-        if isinstance(part, Task):
+    async def _run_part(self, part: Work, bucket: Bucket) -> None:
+        if isinstance(part, Controller):
+            await self.cluster.cache.synced(part.kinds)
+            await Reconciler(part, self.cluster, bucket).run()
+        elif bucket.number == 0:
             await self.cluster.cache.synced(part.watches)
             await part.run(self.cluster)
-        else:
-            await self.cluster.cache.synced(part.kinds)
-            await Reconciler(part, self.cluster).run()
 
     async def _finish_writes(self) -> None:
         await self.cluster.writer.finish(FINISH_WRITES_SECONDS)

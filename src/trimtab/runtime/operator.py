@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,8 +17,8 @@ from trimtab.runtime.cluster import Cluster
 from trimtab.runtime.controller import Controller
 from trimtab.runtime.election import Election
 from trimtab.runtime.probes import Route
-from trimtab.runtime.slots import Rate
-from trimtab.runtime.webhooks import WebhookSettings
+from trimtab.runtime.rights import Right
+from trimtab.runtime.settings import Installation, Settings
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Launch:
     in_cluster: bool = False
     namespace: str = "default"
     """That of the Pod, or of the kubeconfig's context."""
+    installing: bool = False
+    """The operator will not run here: `trimtab manifests` wants to know what it needs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,30 +49,12 @@ class Task:
     leader: bool = True
     """Runs only while the Lease is held, afresh in each term. Otherwise it runs on every replica."""
     election: Election | None = None
-    """A Lease of its own, in place of the operator's."""
+    """A Lease of its own, in place of the operator's. Of several buckets, a task goes with the first."""
+    rights: Sequence[Right] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """An address is `host:port`. Without a host, it is every interface in a cluster and loopback outside one."""
-
-    probes: str | None = "auto"
-    """`auto` is `:8081` in a cluster, and a free port outside one. None is off."""
-    metrics: str | None = "auto"
-    """`auto` is `:8080` in a cluster, and the port of the probes outside one."""
-    webhooks: WebhookSettings = field(default_factory=WebhookSettings)
-    election: Election | None = field(default_factory=Election)
-    """With None, every part runs at once, so there must be only one replica."""
-    field_manager: str = ""
-    """Also the source of Events. By default the operator's name."""
-    events: bool = True
-    concurrent_writes: int = 24
-    write_rate: Rate | None = None
-    watch_seconds: float = 60
-    """About how long a watch lasts before it is renewed, and so how long a dead connection can go unnoticed."""
-
-
-Part = Controller[Any] | Webhook[Any] | Task | Route
+Work = Controller[Any] | Task
+Part = Work | Webhook[Any] | Route
 
 
 class Operator:
@@ -80,6 +64,7 @@ class Operator:
     `scopes` narrows the cache of a kind to a namespace or a selector.
     `provide` holds the services for `ctx.use`: instances, or classes and functions that take nothing or the Cluster.
     A service that is an async context manager is entered for as long as the operator runs.
+    `rights` and `installation` tell `trimtab manifests` what the parts do not.
     """
 
     def __init__(
@@ -90,6 +75,8 @@ class Operator:
         scopes: Mapping[type[Resource], Scope] | None = None,
         provide: Sequence[object] = (),
         settings: Settings | None = None,
+        rights: Sequence[Right] = (),
+        installation: Installation | None = None,
     ) -> None:
         self.controllers = [part for part in parts if isinstance(part, Controller)]
         self.webhooks = [part for part in parts if isinstance(part, Webhook)]
@@ -105,6 +92,38 @@ class Operator:
         self.scopes = scopes or {}
         self.provide = provide
         self.settings = settings or Settings()
+        self.rights = rights
+        self.installation = installation or Installation()
+
+    @property
+    def object_name(self) -> str:
+        """The name of its Deployment, its webhook configurations and, by default, its Lease."""
+        return f"trimtab-{self.name}"
+
+    @property
+    def webhook_service(self) -> str:
+        return self.settings.webhooks.service or f"{self.object_name}-webhook"
+
+    @property
+    def webhook_secret(self) -> str:
+        return self.settings.webhooks.secret or f"{self.object_name}-webhook"
+
+    @property
+    def converted_kinds(self) -> list[type[Resource]]:
+        return [kind for kind in self.crds if kind.api.conversions]
+
+    @property
+    def serves_webhooks(self) -> bool:
+        return bool(self.webhooks or self.converted_kinds)
+
+    @property
+    def work(self) -> list[Work]:
+        return [*self.tasks, *self.controllers]
+
+    def election_of(self, part: Work) -> Election | None:
+        if self.settings.election and (isinstance(part, Controller) or part.leader):
+            return part.election or self.settings.election
+        return None
 
     @property
     def kinds(self) -> list[type[Resource]]:

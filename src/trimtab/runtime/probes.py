@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -9,10 +11,14 @@ from functools import partial
 
 from aiohttp import web
 from prometheus_client import REGISTRY, generate_latest
+from yarl import URL
 
+from trimtab.runtime.access import on_path
 from trimtab.runtime.cluster import Cluster
 from trimtab.runtime.listeners import bind_address, listening
 from trimtab.runtime.logs import get_logger
+from trimtab.runtime.settings import Settings
+from trimtab.runtime.tls import ForThisRun, FromFolder, ServingTls
 
 log = get_logger("setup")
 
@@ -49,23 +55,40 @@ async def _dispatch(routes: Sequence[Route], cluster: Cluster, request: web.Base
     return web.Response(status=404, text="not found")
 
 
+async def _guarded_metrics(request: web.BaseRequest, cluster: Cluster) -> web.Response:
+    await cluster.access.require(request, on_path("get", "/metrics"))
+    return await _metrics(request, cluster)
+
+
 @asynccontextmanager
-async def serving_probes(
-    cluster: Cluster, probes: str | None, metrics: str | None, more: Sequence[Route]
-) -> AsyncIterator[dict[str, str]]:
-    """Yields the URL of each path. Probes and metrics share a listener if they have one address."""
-    by_address: dict[str, list[Route]] = {}
-    if probes:
-        by_address[probes] = [Route("/healthz", _healthz), Route("/readyz", _readyz), *more]
-    if metrics:
-        by_address.setdefault(metrics, []).append(Route("/metrics", _metrics))
+async def serving_probes(cluster: Cluster, settings: Settings, more: Sequence[Route]) -> AsyncIterator[dict[str, str]]:
+    """Yields the URL of each path. Probes and plain metrics share a listener if they have one address."""
+    in_cluster = cluster.client.credentials.in_cluster
+    listeners: dict[tuple[str, bool], list[Route]] = {}
+    if address := settings.probes_address(in_cluster):
+        listeners[address, False] = [Route("/healthz", _healthz), Route("/readyz", _readyz), *more]
+    if address := settings.metrics_address(in_cluster):
+        route = Route("/metrics", _guarded_metrics if settings.secure_metrics else _metrics)
+        listeners.setdefault((address, settings.secure_metrics), []).append(route)
     urls: dict[str, str] = {}
     async with AsyncExitStack() as stack:
-        for address, routes in by_address.items():
-            host, port = bind_address(address, cluster.client.credentials.in_cluster)
-            paths = ", ".join(route.path for route in routes)
-            port = await stack.enter_async_context(listening(paths, partial(_dispatch, routes, cluster), host, port))
-            url = f"http://{f'[{host}]' if host and ':' in host else host or 'localhost'}:{port}"
+        for (address, secure), routes in listeners.items():
+            host, port = bind_address(address, in_cluster)
+            paths, respond = ", ".join(route.path for route in routes), partial(_dispatch, routes, cluster)
+            tls = await stack.enter_async_context(_metrics_tls(settings)) if secure else None
+            port = await stack.enter_async_context(listening(paths, respond, host, port, tls))
+            url = str(URL.build(scheme="https" if secure else "http", host=host or "localhost", port=port))
             log.info("serving probes and metrics", url=url, paths=paths)
             urls |= {route.path: url + route.path for route in routes}
         yield urls
+
+
+@asynccontextmanager
+async def _metrics_tls(settings: Settings) -> AsyncIterator[ssl.SSLContext]:
+    folder = settings.metrics_certificates
+    tls = await ServingTls.open(FromFolder(folder) if folder else ForThisRun(["localhost", "127.0.0.1"]))
+    reloading = asyncio.create_task(tls.keep_current())
+    try:
+        yield tls.context
+    finally:
+        reloading.cancel()

@@ -12,6 +12,7 @@ from trimtab.kube.diff import merge_patch
 from trimtab.kube.errors import Conflict, KubeError, NotFound
 from trimtab.kube.resource import Key, R, Resource
 from trimtab.runtime import metrics
+from trimtab.runtime.buckets import Bucket
 from trimtab.runtime.children import Children
 from trimtab.runtime.cluster import Cluster
 from trimtab.runtime.context import Context, Pass
@@ -28,10 +29,11 @@ log = get_logger("controller")
 
 
 class Reconciler(Generic[R]):
-    """One controller during one term as the leader. It starts from the cache alone."""
+    """One controller during one term as the leader of one bucket of its keys. It starts from the cache alone."""
 
-    def __init__(self, controller: Controller[R], cluster: Cluster) -> None:
+    def __init__(self, controller: Controller[R], cluster: Cluster, bucket: Bucket) -> None:
         name = controller.name
+        self._bucket = bucket
         self._controller = controller
         self._cluster = cluster
         self._store = cluster.cache.informer(controller.kind).store
@@ -47,21 +49,21 @@ class Reconciler(Generic[R]):
         self._stalls = metrics.stalled_passes.labels(name)
         self._seconds = metrics.pass_seconds.labels(name)
         metrics.workers.labels(name).set(controller.workers)
-        metrics.busy_workers.labels(name).set_function(self._running.__len__)
 
     async def run(self) -> None:
         controller, cluster, cache = self._controller, self._cluster, self._cluster.cache
         with ExitStack() as stack:
             stack.callback(self._queue.close)
             stack.callback(self._subscriptions.close)
-            cluster.queues[controller] = self._queue.add
-            stack.callback(cluster.queues.pop, controller)
+            cluster.queues.setdefault(controller, []).append(self._add)
+            stack.callback(cluster.queues[controller].remove, self._add)
             stack.enter_context(cache.subscribe(controller.kind, self._own_changed, self._own_malformed))
             for kind in controller.owns:
                 stack.enter_context(cache.subscribe(kind, self._child_changed))
             for watch in controller.watches:
                 if isinstance(watch, Watch):
-                    stack.enter_context(cache.subscribe(watch.kind, partial(self._watched_changed, watch)))
+                    changed = partial(self._watched_changed, watch)
+                    stack.enter_context(cache.subscribe(watch.kind, changed, replay=watch.replay))
             # All that was there at the start has been queued, behind whatever changes from now on.
             self._priority = Priority.NORMAL
             async with asyncio.TaskGroup() as group:
@@ -70,7 +72,7 @@ class Reconciler(Generic[R]):
                 while controller.resync:
                     await asyncio.sleep(controller.resync.total_seconds())
                     for key in self._store.objects:
-                        self._queue.add(key, Priority.LOW)
+                        self._add(key, Priority.LOW)
 
     def _own_changed(self, old: R | None, new: R | None) -> None:
         obj, wake_if = new or old, self._controller.wake_if
@@ -100,7 +102,11 @@ class Reconciler(Generic[R]):
             # Whether the pass itself made this change is known only when its reply has come.
             running.woken_by.add((new.uid, new.metadata.resource_version) if new and new is not old else None)
         else:
-            self._queue.add(key, self._priority)
+            self._add(key, self._priority)
+
+    def _add(self, key: Key, priority: Priority) -> None:
+        if key in self._bucket:
+            self._queue.add(key, priority)
 
     async def _work(self) -> None:
         while True:

@@ -1,65 +1,110 @@
-"""Answering the API server's admission requests."""
+"""Answering the API server's admission and conversion requests."""
 
 from __future__ import annotations
 
+import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 from aiohttp import web
 
+from trimtab.kube.conversion import Unconvertible, converted
 from trimtab.kube.model import Json, Model, decode, encode
+from trimtab.kube.resource import Resource
 from trimtab.runtime import metrics
 from trimtab.runtime.admission import AdmissionRequest, Denied, Review, Unreadable, Webhook
 from trimtab.runtime.cluster import Cluster
 from trimtab.runtime.logs import get_logger
+from trimtab.runtime.webhook_entries import CONVERSION_PATH
 
 log = get_logger("admission")
 
 # A review holds two versions of an object, and the API server takes 3 MiB for each.
-MAX_REQUEST_BYTES = 7 * 2**20
+MAX_REVIEW_BYTES = 7 * 2**20
+# The API server sends a whole list at once.
+MAX_CONVERSION_BYTES = 512 * 2**20
+CONVERSIONS_PER_TURN = 100
 
 
 class _AdmissionReview(Model):
     request: AdmissionRequest
 
 
+class _ConversionRequest(Model):
+    uid: str
+    desired: str = msgspec.field(name="desiredAPIVersion")
+    objects: tuple[msgspec.Raw, ...] = ()
+
+
+class _ConversionReview(Model):
+    request: _ConversionRequest
+
+
 class WebhookServer:
-    def __init__(self, webhooks: Mapping[str, Webhook[Any]], cluster: Cluster) -> None:
+    def __init__(
+        self, webhooks: Mapping[str, Webhook[Any]], converts: Sequence[type[Resource]], cluster: Cluster
+    ) -> None:
         self._webhooks = webhooks
+        self._converts = {(kind.api.group, kind.api.kind): kind.api for kind in converts}
         self._cluster = cluster
 
     async def respond(self, request: web.BaseRequest) -> web.Response:
         path = request.path
-        if path not in self._webhooks or request.method != "POST":
+        converting = path == CONVERSION_PATH and bool(self._converts)
+        if request.method != "POST" or not (converting or path in self._webhooks):
             return web.Response(status=404, text="no such webhook")
-        started = time.perf_counter()
+        started, limit = time.perf_counter(), MAX_CONVERSION_BYTES if converting else MAX_REVIEW_BYTES
         with metrics.open_reviews.labels(path).track_inprogress():
-            response = await self._answer(self._webhooks[path], request)
+            try:
+                body = await request.clone(client_max_size=limit).read()
+                response = await (self._convert(body) if converting else self._admit(path, body))
+            except web.HTTPRequestEntityTooLarge:
+                response = web.Response(status=413, text=f"a request has at most {limit} bytes")
+            except (msgspec.DecodeError, RecursionError) as error:
+                response = web.Response(status=400, text=f"not a review: {error}")
         metrics.reviews.labels(path, response.status).inc()
         metrics.review_seconds.labels(path).observe(time.perf_counter() - started)
         return response
 
-    async def _answer(self, webhook: Webhook[Any], http_request: web.BaseRequest) -> web.Response:
-        try:
-            body = await http_request.clone(client_max_size=MAX_REQUEST_BYTES).read()
-            request = decode(body, _AdmissionReview).request
-        except web.HTTPRequestEntityTooLarge:
-            return web.Response(status=413, text=f"an AdmissionReview has at most {MAX_REQUEST_BYTES} bytes")
-        except (msgspec.DecodeError, RecursionError) as error:
-            return web.Response(status=400, text=f"not an AdmissionReview: {error}")
+    async def _convert(self, body: bytes) -> web.Response:
+        """One object at a time, so that a long list takes little memory and holds up nothing else."""
+        request = decode(body, _ConversionReview).request
+        group, _, version = request.desired.rpartition("/")
+        response: Json = {"uid": request.uid, "result": {"status": "Success"}, "convertedObjects": []}
+        for count, raw in enumerate(request.objects, 1):
+            obj = decode(raw, Json)
+            try:
+                if not (api := self._converts.get((group, obj.get("kind", "")))) or version not in api.versions:
+                    raise Unconvertible(f"is not converted to {request.desired} here")
+                response["convertedObjects"].append(msgspec.Raw(encode(converted(api, obj, version))))
+            except Unconvertible as error:
+                message = f"{obj.get('kind')} {decode(raw, Resource).key} {error}"
+                log.error("a conversion failed", error=message)
+                response = {"uid": request.uid, "result": {"status": "Failure", "message": message}}
+                break
+            if count % CONVERSIONS_PER_TURN == 0:
+                await asyncio.sleep(0)
+        return _answer("apiextensions.k8s.io/v1", "ConversionReview", response)
+
+    async def _admit(self, path: str, body: bytes) -> web.Response:
+        webhook, request = self._webhooks[path], decode(body, _AdmissionReview).request
         await self._cluster.cache.filled(webhook.watches)
         review = Review(webhook.kind, request, self._cluster)
         try:
             verdict = await _verdict(webhook, review)
         except Exception:
             # An HTTP error, so that the webhook's failure policy decides.
-            log.exception("a webhook failed", webhook=http_request.path, namespace=request.namespace, name=request.name)
+            log.exception("a webhook failed", webhook=path, namespace=request.namespace, name=request.name)
             return web.Response(status=500, text="the webhook failed; the operator's log says why")
         response = {"uid": request.uid, "warnings": review.warnings, **verdict}
-        answer = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
-        return web.Response(body=encode(answer), content_type="application/json")
+        return _answer("admission.k8s.io/v1", "AdmissionReview", response)
+
+
+def _answer(api_version: str, kind: str, response: Json) -> web.Response:
+    body = encode({"apiVersion": api_version, "kind": kind, "response": response})
+    return web.Response(body=body, content_type="application/json")
 
 
 async def _verdict(webhook: Webhook[Any], review: Review[Any]) -> Json:

@@ -3,172 +3,138 @@
 from __future__ import annotations
 
 import asyncio
-import json
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from functools import partial
 
 from yarl import URL
 
-from trimtab.kube.builtin.cluster import MutatingWebhookConfiguration, SelfSubjectReview, ValidatingWebhookConfiguration
-from trimtab.kube.errors import Forbidden, Invalid, NotFound, UsageError
-from trimtab.kube.model import Json, plain
+from trimtab.kube.builtin.cluster import SelfSubjectReview
+from trimtab.kube.errors import Forbidden, NotFound, UsageError
+from trimtab.kube.model import Json
 from trimtab.kube.resource import Key, ObjectMeta, Resource
 from trimtab.kube.transport import is_loopback
-from trimtab.runtime import webhook_tls
-from trimtab.runtime.admission import Selection, Webhook, by_path
+from trimtab.runtime.admission import by_path
 from trimtab.runtime.cluster import Cluster
-from trimtab.runtime.install import MANAGED_BY, persistently
+from trimtab.runtime.install import MANAGED_BY, direct_conversion, persistently
 from trimtab.runtime.listeners import bind_address, listening
 from trimtab.runtime.logs import get_logger
+from trimtab.runtime.operator import Operator
+from trimtab.runtime.settings import WEBHOOK_PORT
+from trimtab.runtime.tls import CertificateSource, ForThisRun, FromFolder, InSecret, ServingTls
+from trimtab.runtime.webhook_entries import CONFIGURATIONS, Endpoint, webhook_entry
 from trimtab.runtime.webhook_server import WebhookServer
 
 log = get_logger("admission")
-
-DEFAULT_PORT = 9443
-TIMEOUT_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class WebhookSettings:
-    """In a cluster, webhooks are reached through a Service; on loopback, directly; from anywhere else, at `url`."""
-
-    address: str | None = None
-    """By default `:9443` in a cluster, the port of `url` if there is one, and otherwise a free port."""
-    url: str | None = None
-    certificates: Path | None = None
-    """A folder with `tls.crt`, `tls.key` and perhaps `ca.crt`, reloaded when they change. By default we issue one."""
-    service: str = ""
-    secret: str = ""
-    """Holds the certificate that we issue in a cluster. This and `service` default to `trimtab-NAME-webhook`."""
 
 
 class Webhooks:
     """The registrations outlive the process, so that nothing slips past a webhook during a restart."""
 
-    def __init__(
-        self, name: str, webhooks: Sequence[Webhook[Any]], settings: WebhookSettings, cluster: Cluster
-    ) -> None:
-        self._name = f"trimtab-{name}"
-        self._webhooks = by_path(webhooks)
-        self._settings = settings
+    def __init__(self, operator: Operator, cluster: Cluster, tls: ServingTls, target: str | Key) -> None:
+        self._operator = operator
         self._cluster = cluster
-        self._credentials = credentials = cluster.client.credentials
-        self._service = Key(credentials.namespace, settings.service or f"{self._name}-webhook")
-        self._url = URL(settings.url) if settings.url else None
+        self._tls = tls
+        self._target = target
+        self._webhooks = by_path(operator.webhooks)
+        self._selecting = {kind for webhook in operator.webhooks if callable(webhook.when) for kind in webhook.watches}
         self._registered: dict[type[Resource], list[Json]] = {}
+        self._registering = asyncio.Lock()
         self._own_user = ""
-        if self._url and (self._url.scheme != "https" or not self._url.host):
-            raise UsageError(f"the webhook URL {settings.url!r} must look like https://HOST:PORT")
-        if not (self._url or credentials.in_cluster or is_loopback(credentials.server)):
-            raise UsageError(
-                f"{name} has webhooks, and the API server is on another machine: "
-                "give --webhook-url, an https address at which it can reach this process"
-            )
 
-    @asynccontextmanager
-    async def serving(self) -> AsyncIterator[Callable[[], Any]]:
-        """Listens and registers. Yields the task that keeps certificate and registration current."""
-        host, port = self._listen_address()
-        reachable_at = "127.0.0.1" if host in (None, "0.0.0.0", "::") else host
-        tls = webhook_tls.ServingTls(await persistently("get the webhook certificate", lambda: self._pem(reachable_at)))
-        server = WebhookServer(self._webhooks, self._cluster)
-        async with listening("webhooks", server.respond, host, port, tls.context) as port:
-            if not self._url and not self._credentials.in_cluster:
-                self._url = URL.build(scheme="https", host=reachable_at or "", port=port)
-            if any(webhook.skip_own_writes for webhook in self._webhooks.values()):
-                self._own_user = await persistently("learn our own identity", self._service_account)
-            await self._cluster.cache.filled(self._selecting_kinds())
-            await self._register(tls)
-            log.info("serving webhooks", port=port, count=len(self._webhooks), configuration=self._name)
-            yield lambda: self._maintain(tls)
+    @property
+    def endpoint(self) -> Endpoint:
+        return Endpoint(self._target, self._tls.authority)
 
-    def _listen_address(self) -> tuple[str | None, int]:
-        in_cluster = self._credentials.in_cluster
-        port = self._url.port if self._url else DEFAULT_PORT if in_cluster else 0
-        exposed = in_cluster or bool(self._url and not is_loopback(str(self._url)))
-        return bind_address(self._settings.address or f":{port}", exposed)
+    async def register(self) -> None:
+        if any(webhook.skip_own_writes for webhook in self._operator.webhooks):
+            self._own_user = await persistently("learn our own identity", self._service_account)
+        await self._cluster.cache.filled(self._selecting)
+        await self._update()
 
-    async def _pem(self, host: str | None) -> webhook_tls.Pem:
-        if self._settings.certificates:
-            return webhook_tls.from_folder(self._settings.certificates)
-        if self._url or not self._credentials.in_cluster:
-            return webhook_tls.issued([(self._url.host if self._url else host) or ""])
-        secret = Key(self._service.namespace, self._settings.secret or f"{self._name}-webhook")
-        service_host = f"{self._service.name}.{self._service.namespace}.svc"
-        return await webhook_tls.from_secret(self._cluster.client, secret, [service_host])
+    async def maintain(self) -> None:
+        """Keeps the certificate and the registrations current."""
+        changed = asyncio.Event()
+        with ExitStack() as stack:
+            for kind in self._selecting:
+                stack.enter_context(self._cluster.cache.subscribe(kind, lambda old, new: changed.set(), replay=False))
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._tls.keep_current(self._announce_authority))
+                while True:
+                    changed.clear()
+                    await self._update()
+                    await changed.wait()
+
+    async def _announce_authority(self) -> None:
+        await self._update()
+        for kind in self._operator.converted_kinds:
+            direct = partial(direct_conversion, self._cluster.client, kind, self.endpoint)
+            await persistently("register the conversion webhook", direct)
 
     async def _service_account(self) -> str:
         status = (await self._cluster.client.create(SelfSubjectReview())).status
         username = status.user_info.username if status else ""
         return username if username.startswith("system:serviceaccount:") else ""
 
-    def _selecting_kinds(self) -> set[type[Resource]]:
-        return {kind for webhook in self._webhooks.values() if callable(webhook.when) for kind in webhook.watches}
+    async def _update(self) -> None:
+        async with self._registering:
+            for kind in CONFIGURATIONS:
+                await persistently("register the webhooks", partial(self._store, kind))
 
-    async def _maintain(self, tls: webhook_tls.ServingTls) -> None:
-        changed = asyncio.Event()
-        with ExitStack() as stack:
-            for kind in self._selecting_kinds():
-                stack.enter_context(self._cluster.cache.subscribe(kind, lambda old, new: changed.set(), replay=False))
-            async with asyncio.TaskGroup() as group:
-                if self._settings.certificates:
-                    group.create_task(tls.reload_from(self._settings.certificates))
-                while True:
-                    changed.clear()
-                    await self._register(tls)
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(changed.wait(), webhook_tls.RELOAD_SECONDS)
+    async def _store(self, kind: type[Resource]) -> None:
+        client, name = self._cluster.client, self._operator.object_name
+        entries = []
+        for path, webhook in self._webhooks.items():
+            selection = webhook.when(self._cluster.cache) if callable(webhook.when) else webhook.when
+            if selection and webhook.mutates == CONFIGURATIONS[kind]:
+                api = webhook.kind.api
+                # The server converts a request to the version that is named, so conditions meet one shape.
+                versions = [(await client.discovery.choose(api)).version] if api.conversions else api.versions
+                entries.append(webhook_entry(path, webhook, selection, self.endpoint, versions, self._own_user))
+        if entries == self._registered.get(kind):
+            return
+        if entries:
+            try:
+                # The list is replaced whole: an apply would keep what the manifests put there, such as a Service.
+                await client.patch(kind, name, "", {"webhooks": entries})
+            except NotFound:
+                await client.apply_from(kind, {"metadata": {"name": name, "labels": MANAGED_BY}, "webhooks": entries})
+        else:
+            with suppress(NotFound, Forbidden):  # an earlier run may have had some
+                await client.delete(kind(metadata=ObjectMeta(name=name)))
+        self._registered[kind] = entries
 
-    async def _register(self, tls: webhook_tls.ServingTls) -> None:
-        for kind, mutates in ((MutatingWebhookConfiguration, True), (ValidatingWebhookConfiguration, False)):
-            entries = [
-                self._entry(path, webhook, selection, tls.authority)
-                for path, webhook in self._webhooks.items()
-                if webhook.mutates == mutates
-                and (selection := webhook.when(self._cluster.cache) if callable(webhook.when) else webhook.when)
-            ]
-            if entries != self._registered.get(kind):
-                await persistently("register the webhooks", lambda: self._store(kind, entries))  # noqa: B023
-                self._registered[kind] = entries
 
-    async def _store(self, kind: type[Resource], entries: list[Json]) -> None:
-        client = self._cluster.client
-        try:
-            if entries:
-                manifest = {"metadata": {"name": self._name, "labels": MANAGED_BY}, "webhooks": entries}
-                await client.apply_from(kind, manifest)
-            else:
-                with suppress(NotFound, Forbidden):  # an earlier run may have had some
-                    await client.delete(kind(metadata=ObjectMeta(name=self._name)))
-        except (Forbidden, Invalid) as error:
-            raise UsageError(f"cannot register the webhooks: {error}") from error
+@asynccontextmanager
+async def serving_webhooks(operator: Operator, cluster: Cluster) -> AsyncIterator[Webhooks]:
+    """Listens during the block. It needs no cache, since filling the cache may need the conversion webhook."""
+    settings, credentials = operator.settings.webhooks, cluster.client.credentials
+    url = URL(settings.url) if settings.url else None
+    if url and (url.scheme != "https" or not url.host):
+        raise UsageError(f"the webhook URL {settings.url!r} must look like https://HOST:PORT")
+    if not (url or credentials.in_cluster or is_loopback(credentials.server)):
+        raise UsageError(
+            f"{operator.name} has webhooks, and the API server is on another machine: "
+            "give --webhook-url, an https address at which it can reach this process"
+        )
+    service = Key(credentials.namespace, operator.webhook_service) if credentials.in_cluster and not url else None
+    default_address = f":{url.port if url else WEBHOOK_PORT if service else 0}"
+    exposed = credentials.in_cluster or bool(url and not is_loopback(str(url)))
+    host, port = bind_address(settings.address or default_address, exposed)
+    reachable_at = (url and url.host) or ("127.0.0.1" if host in (None, "0.0.0.0", "::") else str(host))
 
-    def _entry(self, path: str, webhook: Webhook[Any], selection: Selection, authority: bytes) -> Json:
-        api, conditions = webhook.kind.api, dict(selection.conditions)
-        if webhook.skip_own_writes and self._own_user:
-            conditions["not-our-own-write"] = f"request.userInfo.username != {json.dumps(self._own_user)}"
-        service = {"namespace": self._service.namespace, "name": self._service.name, "path": path}
-        target = {"url": str(self._url).rstrip("/") + path} if self._url else {"service": service}
-        entry: Json = {
-            "name": webhook.name or f"{path[1:].replace('--', '-')[-63:].strip('-')}.webhooks.trimtab.dev",
-            "clientConfig": {**target, "caBundle": authority},
-            "rules": [
-                {
-                    "apiGroups": [api.group],
-                    "apiVersions": [api.version, *api.older_versions],
-                    "operations": list(webhook.operations),
-                    "resources": [f"{api.plural}/{name}".rstrip("/") for name in webhook.subresources],
-                }
-            ],
-            "namespaceSelector": plain(selection.namespaces) or {},
-            "objectSelector": plain(selection.objects) or {},
-            "matchConditions": [{"name": name, "expression": expression} for name, expression in conditions.items()],
-            "failurePolicy": "Ignore" if webhook.fail_open else "Fail",
-            "sideEffects": "None",
-            "admissionReviewVersions": ["v1"],
-            "timeoutSeconds": TIMEOUT_SECONDS,
-        }
-        return entry | ({"reinvocationPolicy": "IfNeeded"} if webhook.reinvoke else {})
+    source: CertificateSource
+    if settings.certificates:
+        source = FromFolder(settings.certificates)
+    elif service:
+        secret, hosts = Key(service.namespace, operator.webhook_secret), [f"{service.name}.{service.namespace}.svc"]
+        source = InSecret(cluster.client, secret, hosts, settings.rotate_after)
+    else:
+        source = ForThisRun([reachable_at])
+    tls = await persistently("get the webhook certificate", partial(ServingTls.open, source))
+    server = WebhookServer(by_path(operator.webhooks), operator.converted_kinds, cluster)
+    async with listening("webhooks", server.respond, host, port, tls.context) as port:
+        log.info("serving webhooks", port=port, configuration=operator.object_name)
+        yield Webhooks(
+            operator, cluster, tls, service or str(url or URL.build(scheme="https", host=reachable_at, port=port))
+        )

@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import deque
-from typing import Generic
+from typing import Any, Generic
+from weakref import WeakSet
 
 from trimtab.runtime import metrics
 from trimtab.runtime.backoff import Backoff
@@ -30,9 +31,7 @@ class WorkQueue(Generic[K]):
         self._retries = metrics.queue_retries.labels(name, name)
         self._waits = metrics.queue_seconds.labels(name, name)
         self._work = metrics.work_seconds.labels(name, name)
-        metrics.queue_depth.labels(name, name).set_function(self.__len__)
-        metrics.unfinished_seconds.labels(name, name).set_function(lambda: sum(self._ages()))
-        metrics.longest_seconds.labels(name, name).set_function(lambda: max(self._ages(), default=0))
+        _measure(name, self)
 
     def __len__(self) -> int:
         return len(self._line)
@@ -106,5 +105,23 @@ class WorkQueue(Generic[K]):
                 woken.set_result(None)
                 return
 
-    def _ages(self) -> list[float]:
+    def ages(self) -> list[float]:
+        """For how long each key that is in work has been."""
         return [time.monotonic() - started for started in self._started_at.values()]
+
+
+_by_name: dict[str, WeakSet[WorkQueue[Any]]] = {}
+
+
+def _measure(name: str, queue: WorkQueue[Any]) -> None:
+    """The buckets of one controller share its name, so the gauges add them up."""
+    queues = _by_name.setdefault(name, WeakSet())
+    queues.add(queue)
+
+    def ages() -> list[float]:
+        return [age for each in queues for age in each.ages()]
+
+    metrics.queue_depth.labels(name, name).set_function(lambda: sum(map(len, queues)))
+    metrics.busy_workers.labels(name).set_function(lambda: len(ages()))
+    metrics.unfinished_seconds.labels(name, name).set_function(lambda: sum(ages()))
+    metrics.longest_seconds.labels(name, name).set_function(lambda: max(ages(), default=0))

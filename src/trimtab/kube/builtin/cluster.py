@@ -47,3 +47,23 @@ class SelfSubjectReviewStatus(Model):
 
 class SelfSubjectReview(Resource, api="authentication.k8s.io/v1", namespaced=False, external=True):
     status: SelfSubjectReviewStatus | None = None
+
+
+class TokenReviewStatus(Model):
+    authenticated: bool = False
+    user: UserInfo = msgspec.field(default_factory=UserInfo)
+    audiences: tuple[str, ...] = ()
+
+
+class TokenReview(Resource, api="authentication.k8s.io/v1", namespaced=False, external=True):
+    """Without its spec, so that the token is never part of a value that may be logged."""
+
+    status: TokenReviewStatus = msgspec.field(default_factory=TokenReviewStatus)
+
+
+class SubjectAccessReviewStatus(Model):
+    allowed: bool = False
+
+
+class SubjectAccessReview(Resource, api="authorization.k8s.io/v1", namespaced=False, external=True):
+    status: SubjectAccessReviewStatus = msgspec.field(default_factory=SubjectAccessReviewStatus)

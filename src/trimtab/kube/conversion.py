@@ -1,0 +1,88 @@
+"""Kinds whose shape differs between versions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from trimtab.kube.diff import merge_patch
+from trimtab.kube.model import Json, decode, encode, plain
+
+if TYPE_CHECKING:
+    from trimtab.kube.resource import Api, Resource
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """An older version of a kind: `class Site(Resource, api="web.example/v2", conversions=(Conversion(...),))`.
+
+    The operator's code sees only the newest version. It serves the conversion webhook where the CRD has both,
+    and converts as it reads and writes where the CRD has only this one.
+    """
+
+    older: type[Resource]
+    """Names the version, and gives the CRD its schema."""
+    up: Callable[[Json], None]
+    """Edits a whole object in place, from the older version to the newest. It need not touch `apiVersion`."""
+    down: Callable[[Json], None]
+
+    @property
+    def version(self) -> str:
+        return self.older.api.version
+
+
+class Unconvertible(ValueError):
+    """A conversion function has failed on an object."""
+
+
+def converted(api: Api, obj: Json, version: str, *, source: str = "") -> Json:
+    """Converts in place, from `source` or else the object's own version, by way of the newest."""
+    source = source or obj["apiVersion"].rpartition("/")[2]
+    conversions = {conversion.version: conversion for conversion in api.conversions}
+    try:
+        if source != version and source in conversions:
+            conversions[source].up(obj)
+        if source != version and version in conversions:
+            conversions[version].down(obj)
+    except Exception as error:
+        raise Unconvertible(
+            f"cannot be converted from {source} to {version}: {type(error).__name__}: {error}"
+        ) from error
+    obj["apiVersion"] = f"{api.group}/{version}"
+    return obj
+
+
+def upgraded(api: Api, data: bytes | msgspec.Raw) -> bytes:
+    """The JSON of an object at the newest version, from any."""
+    if not api.conversions or decode(data, _Typed).api_version in ("", "v1", api.api_version):
+        return bytes(data)
+    return encode(converted(api, decode(data, Json), api.version))
+
+
+def downgraded_patch(api: Api, newest: bytes, patch: object, version: str) -> Json:
+    """The merge patch that does to an older version what a merge or JSON patch does to the object `newest`."""
+    import jsonpatch
+
+    before, patch = decode(newest, Json), plain(patch)
+    after = _merged(plain(before), patch) if isinstance(patch, dict) else jsonpatch.apply_patch(before, patch)
+    # The patch's own guard if it has one, and otherwise the version that it was worked out for.
+    guard = after["metadata"]["resourceVersion"]
+    difference = merge_patch(converted(api, before, version), converted(api, after, version))
+    return difference | {"metadata": difference.get("metadata", {}) | {"resourceVersion": guard}}
+
+
+class _Typed(msgspec.Struct, rename="camel"):
+    api_version: str = ""
+
+
+def _merged(target: object, patch: Json) -> Json:
+    result: Json = target if isinstance(target, dict) else {}
+    for name, value in patch.items():
+        if value is None:
+            result.pop(name, None)
+        else:
+            result[name] = _merged(result.get(name), value) if isinstance(value, dict) else value
+    return result

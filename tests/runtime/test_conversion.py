@@ -1,0 +1,68 @@
+import pytest
+
+from tests.runtime.lamp_kit import LAMPS, Lamps
+from trimtab import Forbidden, NotFound
+from trimtab.testing import eventually
+
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
+@pytest.fixture
+def lamps(plane, namespace):
+    lamps = Lamps(plane, namespace)
+    yield lamps
+    # Left behind, its dead conversion webhook would have the shared server retry for ever.
+    plane.request("PATCH", f"{CRDS}/lamps.{lamps.group}", {"spec": {"conversion": None}})
+
+
+async def started(trimtab_run, lamps):
+    process = trimtab_run(LAMPS, env=lamps.env)
+    await eventually(lambda: '"msg":"leading"' in process.output())
+    return process
+
+
+async def test_an_old_version_is_written_and_the_new_one_read_and_back(lamps, trimtab_run):
+    await started(trimtab_run, lamps)
+    lamps.create("v1", "a", color="red")
+    assert lamps.get("v2", "a")["spec"] == {"colour": "red"}
+    await eventually(lambda: lamps.status("v1", "a", "showing"), equals="red")
+    lamps.plane.request("PATCH", lamps.path("v2", "a"), {"spec": {"colour": "blue"}})
+    assert lamps.get("v1", "a")["spec"] == {"color": "blue"}
+
+
+async def test_a_cold_start_serves_conversion_before_it_needs_its_cache(lamps, trimtab_run, plane):
+    first = await started(trimtab_run, lamps)
+    crd = plane.request("GET", f"{CRDS}/lamps.{lamps.group}")
+    first.stop()
+    versions = [version | {"storage": version["name"] == "v1"} for version in crd["spec"]["versions"]]
+    plane.request("PATCH", f"{CRDS}/lamps.{lamps.group}", {"spec": {"versions": versions, "conversion": None}})
+    for kind in ("mutating", "validating"):
+        plane.kubectl("delete", f"{kind}webhookconfiguration", f"trimtab-{lamps.namespace}")
+    await eventually(lambda: lamps.create("v1", "stored-old", color="red"))
+    nowhere = {"clientConfig": {"service": {"namespace": "none", "name": "none"}}, "conversionReviewVersions": ["v1"]}
+    conversion = {"strategy": "Webhook", "webhook": nowhere}
+    plane.request("PATCH", f"{CRDS}/lamps.{lamps.group}", {"spec": {"conversion": conversion}})
+
+    await started(trimtab_run, lamps)
+    await eventually(lambda: lamps.status("v2", "stored-old", "shown"), equals="red")
+    assert plane.request("GET", f"{CRDS}/lamps.{lamps.group}")["spec"]["versions"] == versions
+
+
+async def test_on_a_crd_with_only_the_old_version_the_client_converts(lamps, trimtab_run, plane):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": "v1", "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
+    names = {"kind": "Lamp", "plural": "lamps"}
+    spec = {"group": lamps.group, "scope": "Namespaced", "names": names, "versions": [version]}
+    header = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+    plane.apply(header | {"metadata": {"name": f"lamps.{lamps.group}"}, "spec": spec})
+    await started(trimtab_run, lamps)
+
+    with pytest.raises(Forbidden, match="black gives no light"):
+        lamps.create("v1", "dark", color="BLACK")
+    assert lamps.create("v1", "a", color="RED", unknown="kept")["spec"] == {"color": "red", "unknown": "kept"}
+    await eventually(lambda: lamps.status("v1", "a", "showing"), equals="red")
+    assert lamps.get("v1", "a")["spec"] == {"color": "red", "unknown": "kept"}
+    child = plane.request("GET", f"/api/v1/namespaces/{lamps.namespace}/configmaps/a")
+    assert child["metadata"]["ownerReferences"][0]["apiVersion"] == f"{lamps.group}/v1"
+    with pytest.raises(NotFound):
+        lamps.get("v2", "a")
