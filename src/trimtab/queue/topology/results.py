@@ -1,0 +1,89 @@
+"""The two answers to a request for nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from trimtab.queue.api import Admission
+from trimtab.queue.api.topology import HOSTNAME, TopologyAssignment
+from trimtab.queue.topology.demands import Demand, Needs
+from trimtab.queue.topology.encoding import Values, compress, expand
+
+_SHOWN_OBSTACLES = 4
+
+
+class Claim(Struct, frozen=True):
+    """Where the pods of one pod set go."""
+
+    pod_set: str
+    flavor: str
+    needs: Needs
+    levels: Values
+    pods: Mapping[Values, int]
+    """In the order of their ranks."""
+
+    @classmethod
+    def recorded(cls, demand: Demand, assignment: TopologyAssignment) -> Claim:
+        levels, pods = assignment.levels, expand(assignment)
+        if len(levels) > 1 and levels[-1] == HOSTNAME:
+            levels, pods = levels[-1:], {values[-1:]: count for values, count in pods.items()}
+        return cls(demand.name, demand.flavor, demand.needs, levels, pods)
+
+
+class Placement(Struct, frozen=True):
+    """Where the pods of a Workload go."""
+
+    claims: tuple[Claim, ...] = ()
+
+    @classmethod
+    def recorded(cls, demands: Iterable[Demand], admission: Admission) -> Placement:
+        """What a Workload's status says that it was given."""
+        given = {entry.name: entry.topology_assignment for entry in admission.pod_set_assignments}
+        return cls(tuple(Claim.recorded(demand, found) for demand in demands if (found := given.get(demand.name))))
+
+    def assignment(self, pod_set: str) -> TopologyAssignment | None:
+        return next((compress(claim.levels, claim.pods) for claim in self.claims if claim.pod_set == pod_set), None)
+
+
+class Shortage(Struct, frozen=True):
+    wanted: int
+    available: int
+    """The most pods that could be placed as asked."""
+    within: str | None
+    """The level of which one domain must hold them all."""
+    slice_size: int
+    with_leader: bool
+    leaves: int
+    leaf_level: str
+    obstacles: Mapping[str, int]
+    """How many of the leaves take no pod, for each reason."""
+
+    def __str__(self) -> str:
+        leaves = "nodes" if self.leaf_level == HOSTNAME else f"domains of {self.leaf_level}"
+        if not self.leaves:
+            return "no node that is ready and schedulable has the labels of the flavor and its topology"
+        text = "".join(
+            (
+                f"no {self.within} has room for more than" if self.within else "there is room for",
+                f" {self.available} of its {self.wanted} pods",
+                f" in slices of {self.slice_size}" if self.slice_size > 1 else "",
+                " beside their leader" if self.with_leader else "",
+            )
+        )
+        commonest = sorted(self.obstacles.items(), key=lambda entry: (-entry[1], entry[0]))[:_SHOWN_OBSTACLES]
+        excluded = ", ".join(f"{obstacle} rules out {count}" for obstacle, count in commonest)
+        return f"{text} (of {self.leaves} {leaves}, {excluded})" if excluded else text
+
+
+class Misfit(Struct, frozen=True):
+    """Why a Workload cannot be placed."""
+
+    pod_set: str
+    flavor: str
+    cause: Shortage | str
+    """A text where more room would not help."""
+
+    def __str__(self) -> str:
+        return f"pod set {self.pod_set} cannot be placed in flavor {self.flavor}: {self.cause}"
