@@ -19,14 +19,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing
-from http.client import HTTPConnection
+from contextlib import ExitStack
 from pathlib import Path
 
 from trimtab.kube.model import Json
 from trimtab.kube.yaml import dump_documents, read_documents
 from trimtab.local.binaries import find_binaries
-from trimtab.local.ports import free_port
+from trimtab.local.ports import fetch, free_port
 from trimtab.runtime.certificates import issue_serving_certificate
 
 # Upstream's installation adds this to the webhooks for other projects' kinds.
@@ -66,15 +65,6 @@ def on_loopback(config: Json, certificates: Path, webhook: int, health: int) -> 
     }
 
 
-def is_ready(port: int) -> bool:
-    try:
-        with closing(HTTPConnection("127.0.0.1", port, timeout=2)) as connection:
-            connection.request("GET", "/readyz")
-            return connection.getresponse().status == 200
-    except OSError:
-        return False
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary", type=Path)
@@ -96,7 +86,7 @@ def main() -> int:
         command = [str(options.binary.resolve()), f"--config={home}/config.yaml", "--zap-log-level=info"]
         kueue = cleanup.enter_context(subprocess.Popen([*private, *command]))
         cleanup.callback(kueue.kill)
-        while not is_ready(health):
+        while fetch(health, "/readyz") is None:
             if kueue.poll() is not None:
                 return kueue.returncode or 1
             time.sleep(0.05)

@@ -4,12 +4,17 @@ import sys
 
 import typer
 
+from trimtab.cli.local import down, env, status, up
 from trimtab.cli.manifests import manifests
 from trimtab.cli.run import run
 from trimtab.kube.errors import KubeError, UsageError
 from trimtab.kube.text import printable
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(up)
+app.command()(down)
+app.command()(status)
+app.command()(env)
 app.command()(run)
 app.command()(manifests)
 

@@ -3,13 +3,12 @@
 import asyncio
 import hashlib
 import shutil
-import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from trimtab.kube.errors import UsageError
-from trimtab.local.files import cache_home, locked
+from trimtab.local.files import cache_home, locked, say
 
 
 def install(name: str, packages: Sequence[str]) -> Path:
@@ -19,9 +18,9 @@ def install(name: str, packages: Sequence[str]) -> Path:
     complete = prefix / ".complete"
     if complete.exists():
         return prefix
-    with locked(cache_home() / "install.lock", lambda: _say("Waiting for another download to finish")):
+    with locked(cache_home() / "install.lock", "Waiting for another download to finish"):
         if not complete.exists():
-            _say(f"Installing {', '.join(packages)} from conda-forge into {prefix}")
+            say(f"Installing {', '.join(packages)} from conda-forge into {prefix}")
             # Packages have their prefix written into them, so they cannot be built aside and renamed.
             shutil.rmtree(prefix, ignore_errors=True)
             # The caller's thread may have an event loop of its own.
@@ -40,11 +39,7 @@ async def _download(packages: Sequence[str], prefix: Path) -> None:
         records = await rattler.solve(
             ["conda-forge"], packages, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect()
         )
-        _say(f"Fetching {len(records)} packages, {sum(record.size or 0 for record in records) / 1e6:.0f} MB")
+        say(f"Fetching {len(records)} packages, {sum(record.size or 0 for record in records) / 1e6:.0f} MB")
         await rattler.install(records, prefix, cache_dir=downloads / "packages")
     except Exception as error:  # rattler's errors share no narrower base
         raise UsageError(f"could not install {', '.join(packages)} from conda-forge: {error}") from error
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)

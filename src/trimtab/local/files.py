@@ -2,9 +2,14 @@
 
 import fcntl
 import os
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def say(progress: str) -> None:
+    print(progress, file=sys.stderr, flush=True)
 
 
 def _xdg_home(variable: str, default: str) -> Path:
@@ -39,13 +44,13 @@ def write_private(path: Path, content: bytes) -> Path:
 
 
 @contextmanager
-def locked(path: Path, on_wait: Callable[[], object]) -> Iterator[None]:
+def locked(path: Path, while_waiting: str) -> Iterator[None]:
     """Keeps other processes out of the block. The kernel frees the lock if its holder dies."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            on_wait()
+            say(while_waiting)
             fcntl.flock(file, fcntl.LOCK_EX)
         yield

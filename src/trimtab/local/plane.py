@@ -6,9 +6,9 @@ import json
 import secrets
 import ssl
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Any, Self
@@ -18,7 +18,7 @@ from trimtab.kube.model import Json, encode
 from trimtab.kube.resource import Resource
 from trimtab.local.binaries import find_binaries
 from trimtab.local.files import private_directory, write_private
-from trimtab.local.ports import free_port
+from trimtab.local.ports import fetch, free_port
 from trimtab.local.process import Process
 from trimtab.runtime.certificates import Authority, new_private_key
 
@@ -26,6 +26,7 @@ from trimtab.runtime.certificates import Authority, new_private_key
 # and a relative name avoids the limit on the length of a socket's path.
 _ETCD = "unix://etcd.sock:0"
 _ETCD_PEER = "unix://etcd-peer.sock:0"
+PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 _IDENTITIES = ("admin", "subject", "kube-controller-manager", "kube-scheduler")
 
 
@@ -45,11 +46,12 @@ class ControlPlane:
         scheduler: bool = False,
         audit: bool = False,
         lasting: bool = False,
-        port: int | None = None,
+        ports: Mapping[str, int] | None = None,
         apiserver_flags: Sequence[str] = (),
     ) -> None:
         self.directory = directory.resolve()
-        self.port = port or free_port()
+        self._ports = ports or {name: free_port() for name in PROGRAMS[1:]}
+        self.port = self._ports["kube-apiserver"]
         self.url = f"https://127.0.0.1:{self.port}"
         self.ca = self.directory / "ca.crt"
         self.certificate = self.directory / "apiserver.crt"
@@ -84,7 +86,7 @@ class ControlPlane:
         return find_binaries([*self.processes, "kubectl"])
 
     def start(self) -> None:
-        """Starts whatever is not running, and returns when the API server is ready."""
+        """Starts whatever is not running, and returns when all is ready."""
         self._write_configuration()
         etcd, apiserver, *components = self.processes.values()
         self._launch(etcd)
@@ -94,14 +96,18 @@ class ControlPlane:
         etcd.wait_until(self.is_ready)
         for component in components:
             self._launch(component)
+        for component in components:
+            component.wait_until(partial(self.is_ready, component.name))
 
     def stop(self) -> None:
         for process in reversed(self.processes.values()):
             process.stop(grace=10 if self._lasting else 0)
 
-    def is_ready(self) -> bool:
+    def is_ready(self, program: str = "kube-apiserver") -> bool:
+        if program not in ("etcd", "kube-apiserver"):
+            return fetch(self._ports[program], "/healthz", self.ca) is not None
         try:
-            self.request("GET", "/readyz", timeout=5)
+            self.request("GET", "/readyz/etcd" if program == "etcd" else "/readyz", timeout=5)
             # The server makes its first namespaces only after it reports ready.
             self.request("GET", "/api/v1/namespaces/default", timeout=5)
         except KubeError:
@@ -193,7 +199,10 @@ class ControlPlane:
             write_private(self.certificate, serving.certificate)
             write_private(self.ca, serving.ca)
         for name in _IDENTITIES:
-            self.write_kubeconfig(self.directory / f"{name}.kubeconfig", {"token": self.token(name)})
+            kubeconfig, token = self.directory / f"{name}.kubeconfig", self.token(name)
+            # One that still works may hold the user's own edits, such as a default namespace.
+            if not (kubeconfig.exists() and all(part in kubeconfig.read_text() for part in (self.url, token))):
+                self.write_kubeconfig(kubeconfig, {"token": token})
         writes = ["create", "update", "patch", "delete", "deletecollection"]
         policy = {
             "apiVersion": "audit.k8s.io/v1",
@@ -223,11 +232,8 @@ class ControlPlane:
         ]
         return [
             f"--etcd-servers={_ETCD}",
-            f"--tls-cert-file={self.certificate}",
-            f"--tls-private-key-file={self.key}",
-            "--bind-address=127.0.0.1",
+            *self._listener_flags("kube-apiserver"),
             "--advertise-address=127.0.0.1",
-            f"--secure-port={self.port}",
             "--endpoint-reconciler-type=none",
             "--token-auth-file=tokens.csv",
             "--anonymous-auth=false",
@@ -243,10 +249,22 @@ class ControlPlane:
             *(audit_flags if audit else []),
         ]
 
+    def _listener_flags(self, name: str) -> list[str]:
+        return [
+            "--bind-address=127.0.0.1",
+            f"--secure-port={self._ports[name]}",
+            f"--tls-cert-file={self.certificate}",
+            f"--tls-private-key-file={self.key}",
+        ]
+
     def _add_component(self, name: str, *flags: str) -> None:
         self._flags[name] = [
             f"--kubeconfig={name}.kubeconfig",
-            "--secure-port=0",
+            *self._listener_flags(name),
+            # With these, all but its health checks need an identity that the API server accepts.
+            f"--authentication-kubeconfig={name}.kubeconfig",
+            f"--authorization-kubeconfig={name}.kubeconfig",
+            "--authentication-skip-lookup",
             "--leader-elect=false",
             "--kube-api-qps=500",
             "--kube-api-burst=1000",

@@ -98,7 +98,8 @@ class Process:
             if time.monotonic() > deadline:
                 raise ProcessFailed(f"{self.name} was not ready after {timeout:g} s; read {self.log}")
             time.sleep(0.05)
-        raise ProcessFailed(f"{self.name} has stopped; read {self.log}")
+        last_words = self.output().strip().rpartition("\n")[2][:300]
+        raise ProcessFailed(f"{self.name} has stopped; read {self.log}, which ends: {last_words}")
 
     def freeze(self) -> None:
         self._signal(signal.SIGSTOP)
