@@ -10,11 +10,15 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, fields
 
-from trimtab.kube.errors import KubeError
+from trimtab.kube.errors import KubeError, UsageError
 from trimtab.kube.model import ModelMeta, convert
 from trimtab.kube.resource import Resource
 from trimtab.kube.status import Condition, Status, find_condition, with_condition
 from trimtab.runtime.outcomes import Halt
+
+
+SELF_EXPLANATORY = (KubeError, UsageError)
+"""Errors that are no fault in the code, so that their message says all and a stack trace nothing."""
 
 
 @cache
@@ -35,7 +39,7 @@ def explain(error: BaseException) -> tuple[str, str]:
     """The reason and the message for a condition or an Event."""
     if isinstance(error, Halt):
         return error.reason, str(error)
-    return "Failed", str(error) if isinstance(error, KubeError) else f"{type(error).__name__}: {error}"
+    return "Failed", str(error) if isinstance(error, SELF_EXPLANATORY) else f"{type(error).__name__}: {error}"
 
 
 class StatusDraft:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Generic
 
 from trimtab.kube.diff import merge_patch
-from trimtab.kube.errors import Conflict, KubeError, NotFound
+from trimtab.kube.errors import Conflict, NotFound
 from trimtab.kube.resource import Key, R, Resource
 from trimtab.runtime import metrics
 from trimtab.runtime.buckets import Bucket
@@ -17,7 +17,7 @@ from trimtab.runtime.children import Children
 from trimtab.runtime.cluster import Cluster
 from trimtab.runtime.context import Context, Pass
 from trimtab.runtime.controller import Controller, Watch
-from trimtab.runtime.drafts import explain
+from trimtab.runtime.drafts import SELF_EXPLANATORY, explain
 from trimtab.runtime.election import NotLeading
 from trimtab.runtime.logs import ambient_fields, get_logger
 from trimtab.runtime.outcomes import Halt, Stalled, Waiting
@@ -217,7 +217,7 @@ class Reconciler(Generic[R]):
             self._stalls.inc()
             self._queue.forget(this_pass.key)
         else:
-            details = {"error": str(error)} if isinstance(error, KubeError) else {"exc_info": error}
+            details = {"error": str(error)} if isinstance(error, SELF_EXPLANATORY) else {"exc_info": error}
             log.error("the pass failed, and is tried again", **details)
             self._queue.retry(this_pass.key, self._controller.longest_retry.total_seconds())
         if this_pass.obj:
