@@ -16,7 +16,6 @@ from trimtab.kube.resource import Resource
 from trimtab.kube.status import Condition, Status, find_condition, with_condition
 from trimtab.runtime.outcomes import Halt
 
-
 SELF_EXPLANATORY = (KubeError, UsageError)
 """Errors that are no fault in the code, so that their message says all and a stack trace nothing."""
 

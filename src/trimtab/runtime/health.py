@@ -20,6 +20,14 @@ STEADY_SECONDS = 10
 CRASHES_BEFORE_UNHEALTHY = 5
 
 
+class StrayCancellation(Exception):
+    """Work was not being stopped, but something that it waited for was cancelled. That is a failure like any other."""
+
+    def __init__(self, cause: asyncio.CancelledError) -> None:
+        super().__init__("something that was awaited has been cancelled")
+        self.__cause__ = cause
+
+
 class Health:
     def __init__(self) -> None:
         self._checks: dict[object, tuple[str, Check, bool]] = {}
@@ -52,20 +60,33 @@ class Health:
         with self.checking(name, lambda: failure), self.checking(name, crashing, liveness=True):
             while True:
                 try:
-                    # In a task of its own, so that `cancelling` below speaks of our caller alone.
-                    return await asyncio.create_task(work(), name=name)
+                    return await _in_own_task(name, work)
                 except Exception as error:
                     if mistake := usage_error(error):
                         raise mistake from None
                     log.exception("a task crashed, and starts again", task=name)
-                    task = asyncio.current_task()
-                    if task and task.cancelling():  # the crash came while it was being stopped
-                        raise asyncio.CancelledError from error
                     if time.monotonic() - started > STEADY_SECONDS:
                         backoff, crashes = Backoff(0.1), 0
                     crashes, failure = crashes + 1, f"crashed with {type(error).__name__}"
                 await backoff.sleep()
                 started, failure = time.monotonic(), None
+
+
+async def _in_own_task(name: str, work: Callable[[], Coroutine[None, None, None]]) -> None:
+    """Keeps our own cancellation apart from whatever the work raises, swallows or cancels inside."""
+    task = asyncio.create_task(work(), name=name)
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        task.cancel()
+        (outcome,) = await asyncio.gather(task, return_exceptions=True)
+        if isinstance(outcome, Exception):
+            log.error("a task crashed while it was being stopped", task=name, exc_info=outcome)
+        raise
+    try:
+        task.result()
+    except asyncio.CancelledError as error:
+        raise StrayCancellation(error) from error
 
 
 def usage_error(error: BaseException) -> UsageError | None:

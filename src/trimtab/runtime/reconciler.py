@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from asyncio import FIRST_COMPLETED
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, Generic
@@ -19,6 +20,7 @@ from trimtab.runtime.context import Context, Pass
 from trimtab.runtime.controller import Controller, Watch
 from trimtab.runtime.drafts import SELF_EXPLANATORY, explain
 from trimtab.runtime.election import NotLeading
+from trimtab.runtime.health import StrayCancellation
 from trimtab.runtime.logs import ambient_fields, get_logger
 from trimtab.runtime.outcomes import Halt, Stalled, Waiting
 from trimtab.runtime.priority import Priority
@@ -42,6 +44,7 @@ class Reconciler(Generic[R]):
         self._children = Children(cluster, name, controller.owns, controller.priority)
         self._running: dict[Key, Pass] = {}
         self._priority = Priority.LOW
+        self._stopping = False
         self._results = {
             result: metrics.passes.labels(name, result) for result in ("success", "error", "requeue", "requeue_after")
         }
@@ -66,13 +69,22 @@ class Reconciler(Generic[R]):
                     stack.enter_context(cache.subscribe(watch.kind, changed, replay=watch.replay))
             # All that was there at the start has been queued, behind whatever changes from now on.
             self._priority = Priority.NORMAL
-            async with asyncio.TaskGroup() as group:
-                for _ in range(controller.workers):
-                    group.create_task(self._work())
-                while controller.resync:
-                    await asyncio.sleep(controller.resync.total_seconds())
-                    for key in self._store.objects:
-                        self._add(key, Priority.LOW)
+            await self._run_workers()
+
+    async def _run_workers(self) -> None:
+        """Not a task group, since a worker has to know whether a cancellation is meant for it."""
+        resync = self._controller.resync and self._controller.resync.total_seconds()
+        workers = [asyncio.create_task(self._work()) for _ in range(self._controller.workers)]
+        try:
+            while not (ended := (await asyncio.wait(workers, timeout=resync or None, return_when=FIRST_COMPLETED))[0]):
+                for key in self._store.objects:
+                    self._add(key, Priority.LOW)
+            ended.pop().result()
+        finally:
+            self._stopping = True
+            for worker in workers:
+                worker.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
 
     def _own_changed(self, old: R | None, new: R | None) -> None:
         obj, wake_if = new or old, self._controller.wake_if
@@ -109,7 +121,7 @@ class Reconciler(Generic[R]):
             self._queue.add(key, priority)
 
     async def _work(self) -> None:
-        while True:
+        while not self._stopping:
             key = await self._queue.get()
             this_pass = self._running[key] = Pass(self._controller.name, key, self._store.objects.get(key))
             started, fields = time.perf_counter(), ambient_fields.set(this_pass.log_fields)
@@ -128,11 +140,16 @@ class Reconciler(Generic[R]):
         """Returns what stopped the pass, if anything did."""
         if this_pass.key in self._store.malformed:
             return None
-        stopped_by, reconciled = None, True
+        stopped_by: Exception | None = None
+        reconciled = True
         try:
             reconciled = await self._dispatch(this_pass)
         except (Conflict, NotLeading) as error:
             return error
+        except asyncio.CancelledError as error:
+            if self._stopping:
+                raise
+            stopped_by = StrayCancellation(error)
         except Exception as error:
             stopped_by = error
         try:

@@ -24,11 +24,11 @@ class Index(NamedTuple, Generic[R]):
     kind: type[R]
     values: Callable[[R], Iterable[Hashable]]
 
-    def of(self, obj: R | None) -> tuple[Hashable, ...]:
+    def of(self, obj: R | None) -> Collection[Hashable]:
         if obj is None:
             return ()
         try:
-            return tuple(self.values(obj))
+            return set(self.values(obj))
         except Exception:
             log.exception("an object cannot be indexed", kind=self.kind.api.kind, object=str(obj.key))
             return ()
