@@ -33,6 +33,11 @@ def matching(pattern: str) -> Schema:
     return Schema({"pattern": f"^{pattern}$"})
 
 
+def cel_unchanged(path: str) -> str:
+    """For an optional field. Comparing CEL's optionals is shorter, but the server cannot bound what that costs."""
+    return f"(has(self.{path}) ? has(oldSelf.{path}) && self.{path} == oldSelf.{path} : !has(oldSelf.{path}))"
+
+
 Int32 = Annotated[int, Schema({"format": "int32"})]
 Count = Annotated[Int32, Schema({"minimum": 0})]
 Positive = Annotated[Int32, Schema({"minimum": 1})]

@@ -25,6 +25,7 @@ from trimtab.queue.api.fields import (
     Resources,
     StopPolicy,
     Tolerations,
+    cel_unchanged,
     items,
 )
 
@@ -50,7 +51,7 @@ class ResourceFlavorSpec(Model):
 
 def _frozen_by_topology(field: str) -> Rule:
     return Rule(
-        f"!has(oldSelf.topologyName) || self.?{field} == oldSelf.?{field}",
+        f"!has(oldSelf.topologyName) || {cel_unchanged(field)}",
         f"{field} cannot change once the flavor has a topology",
     )
 

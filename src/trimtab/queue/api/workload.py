@@ -28,6 +28,7 @@ from trimtab.queue.api.fields import (
     Positive,
     Resources,
     Tolerations,
+    cel_unchanged,
     items,
     length,
 )
@@ -206,8 +207,7 @@ def cel_holds(workload: str, condition: str) -> str:
 
 def _frozen_while(condition: str, field: str) -> Rule:
     return Rule(
-        f"self.spec.?{field} == oldSelf.spec.?{field}"
-        f" || !{cel_holds('oldSelf', condition)} || !{cel_holds('self', condition)}",
+        f"{cel_unchanged(f'spec.{field}')} || !{cel_holds('oldSelf', condition)} || !{cel_holds('self', condition)}",
         f"{field} cannot change while the condition {condition} is true",
     )
 
@@ -234,7 +234,7 @@ class Workload(Resource, api=API, short_names=("kwl", "kueueworkload", "kueuewor
             "a reservation needs one entry in podSetAssignments for each pod set",
         ),
         Rule(
-            "self.spec.?priorityClassRef == oldSelf.spec.?priorityClassRef"
+            f"{cel_unchanged('spec.priorityClassRef')}"
             f" || !{cel_holds('oldSelf', 'QuotaReserved')}"
             f" || [self.spec.?priorityClassRef.group, oldSelf.spec.?priorityClassRef.group]"
             f".all(group, group.orValue('') == '{GROUP}')",
