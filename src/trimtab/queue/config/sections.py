@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from trimtab.kube.model import Json, Model
+from trimtab.kube.names import dns_label_fault, dns_subdomain_fault
 from trimtab.kube.quantity import Quantity
 from trimtab.kube.selectors import LabelSelector, Requirement
 
@@ -201,3 +202,14 @@ class File(Section):
     feature_gates: dict[str, bool] = {}
     object_retention_policies: RetentionPolicies = RetentionPolicies()
     visibility_server: VisibilityServer | None = None
+
+    def __post_init__(self) -> None:
+        for field, name, fault_of in (
+            ("namespace", self.namespace, dns_label_fault),
+            ("leaderElection.resourceNamespace", self.leader_election.resource_namespace, dns_label_fault),
+            ("leaderElection.resourceName", self.leader_election.resource_name, dns_subdomain_fault),
+            ("webhookServiceName", self.internal_cert_management.webhook_service_name, dns_label_fault),
+            ("webhookSecretName", self.internal_cert_management.webhook_secret_name, dns_subdomain_fault),
+        ):
+            if name and (fault := fault_of(name)):
+                raise ValueError(f"{field} {fault}")

@@ -10,6 +10,8 @@ from trimtab.queue.config import DEFAULT_NAMESPACE, Configuration, load
 
 LEASE = "c1f6bfd2.kueue.x-k8s.io"
 """Kueue's own, so that the two never act at once."""
+METRICS_CERTIFICATES = Path("/etc/kueue/metrics/certs")
+_LOOPBACK = (":", "127.0.0.1:", "localhost:", "[::1]:")
 
 log = get_logger("setup")
 
@@ -23,9 +25,13 @@ def configuration_for(launch: Launch) -> Configuration:
 
 def settings_for(config: Configuration, launch: Launch) -> Settings:
     file, client = config.file, config.file.client_connection
+    metrics = file.metrics.bind_address or (":8443" if launch.in_cluster else ":0")
     return Settings(
         probes=_listener(file.health.health_probe_bind_address),
-        metrics=_listener(file.metrics.bind_address),
+        metrics=_listener(metrics),
+        # Only this machine can reach a loopback listener. Any other is guarded as Kueue's is.
+        secure_metrics=metrics != "0" and (launch.in_cluster or not metrics.startswith(_LOOPBACK)),
+        metrics_certificates=_supplied(config, launch, METRICS_CERTIFICATES),
         webhooks=_webhooks(config, launch),
         election=_election(config, launch),
         field_manager="trimtab-queue",
@@ -50,15 +56,18 @@ def _webhooks(config: Configuration, launch: Launch) -> WebhookSettings:
     webhook, management = config.file.webhook, config.file.internal_cert_management
     host = f"[{webhook.host}]" if ":" in webhook.host else webhook.host
     port = webhook.port or (9443 if launch.in_cluster else 0)
-    folder = Path(webhook.cert_dir)
-    # A file that was written for a Pod names a volume, which is not there when it is tried outside the cluster.
-    supplied = not management.enable and (launch.in_cluster or folder.exists())
     return WebhookSettings(
         address=f"{host}:{port}" if host or webhook.port else None,
-        certificates=folder if supplied else None,
+        certificates=_supplied(config, launch, Path(webhook.cert_dir)),
         service=management.webhook_service_name,
         secret=management.webhook_secret_name,
     )
+
+
+def _supplied(config: Configuration, launch: Launch, folder: Path) -> Path | None:
+    """A file that was written for a Pod counts on a volume, which is not there when it is tried outside a cluster."""
+    wanted = not config.file.internal_cert_management.enable
+    return folder if wanted and (launch.in_cluster or folder.exists()) else None
 
 
 def _election(config: Configuration, launch: Launch) -> Election | None:

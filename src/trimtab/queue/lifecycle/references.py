@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 
-from trimtab import Context, Controller, Index, NotFound, Waiting, replace
+from trimtab import Context, Controller, Index, NotFound, Right, Waiting, replace
 from trimtab.queue.api import AdmissionCheck, ClusterQueue, Workload, WorkloadPriorityClass, keys, states
 
 _USING_CHECK = Index(ClusterQueue, lambda queue: [rule.name for rule in queue.spec.check_rules])
@@ -36,6 +36,7 @@ def priority_classes() -> Controller[WorkloadPriorityClass]:
         WorkloadPriorityClass,
         watches=[Workload],
         wake_if=lambda old, new, cache: old is None or old.value != new.value,
+        rights=[Right(Workload, "patch")],
     )
 
     @classes.reconcile

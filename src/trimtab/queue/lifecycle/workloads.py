@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from datetime import UTC, datetime
 
-from trimtab import Cache, Context, Controller, Index, Key, Watch, now, replace
+from trimtab import Cache, Context, Controller, Index, Key, Right, Watch, now, replace
 from trimtab.queue.api import ClusterQueue, LocalQueue, Workload, WorkloadStatus, keys, states
 from trimtab.queue.config import Configuration
 from trimtab.queue.lifecycle.course import Course, Queues, is_orphan, must_be_deactivated, only_waits
@@ -39,9 +39,10 @@ def workload_controller(config: Configuration) -> Controller[Workload]:
 
     workloads = Controller(
         Workload,
-        watches=[Watch(LocalQueue, members), Watch(ClusterQueue, members)],
+        watches=[Watch(LocalQueue, members, replay=False), Watch(ClusterQueue, members, replay=False)],
         wake_if=lambda old, new, cache: needs_a_pass(new, cache),
         while_deleting=True,
+        rights=[Right(Workload, "patch delete")],
     )
 
     @workloads.reconcile
