@@ -30,6 +30,7 @@ _EXPORTS = {
     "trimtab.runtime.context": "Context",
     "trimtab.runtime.controller": "Controller Watch",
     "trimtab.runtime.election": "Election NotLeading",
+    "trimtab.runtime.files": "private_directory state_home write_private",
     "trimtab.runtime.listeners": "bind_address listening",
     "trimtab.runtime.logs": "get_logger set_log_level",
     "trimtab.runtime.manager": "Manager",
@@ -116,6 +117,11 @@ if TYPE_CHECKING:
     from trimtab.runtime.context import Context as Context
     from trimtab.runtime.controller import Controller as Controller, Watch as Watch
     from trimtab.runtime.election import Election as Election, NotLeading as NotLeading
+    from trimtab.runtime.files import (
+        private_directory as private_directory,
+        state_home as state_home,
+        write_private as write_private,
+    )
     from trimtab.runtime.listeners import bind_address as bind_address, listening as listening
     from trimtab.runtime.logs import get_logger as get_logger, set_log_level as set_log_level
     from trimtab.runtime.manager import Manager as Manager

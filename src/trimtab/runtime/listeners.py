@@ -6,6 +6,7 @@ import os
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from typing import Any
 
 from aiohttp import web
 
@@ -26,14 +27,17 @@ def bind_address(address: str, in_cluster: bool) -> tuple[str | None, int]:
 
 @asynccontextmanager
 async def listening(
-    purpose: str, respond: Responder, host: str | None, port: int, tls: ssl.SSLContext | None = None
+    purpose: str, respond: Responder, host: str | None, port: int, tls: ssl.SSLContext | None = None, **options: Any
 ) -> AsyncIterator[int]:
-    """Serves during the block, and yields the port. Requests under way get a moment to finish."""
-    runner = web.ServerRunner(web.Server(respond, access_log=None), shutdown_timeout=SHUTDOWN_SECONDS)
+    """Serves during the block, and yields the port. Requests under way get a moment to finish.
+
+    `options` are those of aiohttp's server, such as `max_field_size`.
+    """
+    runner = web.ServerRunner(web.Server(respond, access_log=None, **options), shutdown_timeout=SHUTDOWN_SECONDS)
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host, port, ssl_context=tls, backlog=1024).start()
+            await web.TCPSite(runner, host, port, ssl_context=tls, backlog=4096).start()
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
             raise UsageError(f"cannot listen for {purpose} on {host or ''}:{port}: {cause}") from error
