@@ -43,6 +43,7 @@ _EXPORTS = {
     "trimtab.runtime.slots": "Rate",
     "trimtab.runtime.store": "Index Store",
     "trimtab.runtime.tls": "ForThisRun FromFolder InSecret ServingTls",
+    "trimtab.runtime.together": "together",
     "trimtab.runtime.workqueue": "WorkQueue",
     "trimtab.runtime.writer": "Writer",
 }
@@ -143,6 +144,7 @@ if TYPE_CHECKING:
         InSecret as InSecret,
         ServingTls as ServingTls,
     )
+    from trimtab.runtime.together import together as together
     from trimtab.runtime.workqueue import WorkQueue as WorkQueue
     from trimtab.runtime.writer import Writer as Writer
 else:
