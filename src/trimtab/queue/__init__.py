@@ -1,1 +1,26 @@
 """Job queueing and quota: a replacement for Kueue."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from trimtab import Launch, Operator
+
+
+def operator(launch: Launch) -> Operator:
+    # Imported here, so that whoever wants only the kinds or the scheduler does not pay for the runtime.
+    from trimtab import Operator
+    from trimtab.queue import api, controllers, lifecycle, metrics, webhooks
+    from trimtab.queue.config.settings import add_workers, configuration_for, settings_for
+
+    config = configuration_for(launch)
+    history = metrics.History(config)
+    parts = [
+        *controllers.parts(config),
+        *lifecycle.parts(config),
+        *webhooks.parts(),
+        metrics.reporting(config, history),
+    ]
+    add_workers(config, parts)
+    return Operator(*parts, name="queue", crds=api.KINDS, provide=[history], settings=settings_for(config, launch))

@@ -1,0 +1,78 @@
+"""Tells waiting Workloads why they wait, in the time that admissions leave."""
+
+from __future__ import annotations
+
+import asyncio
+
+from trimtab import ApiError, Cluster, Key, NotFound, Priority, get_logger, now
+from trimtab.queue.api import Workload, WorkloadStatus, conditions, states, transitions
+from trimtab.queue.controllers.decisions import Decisions
+from trimtab.queue.scheduler import Scheduler
+from trimtab.queue.scheduler.reasons import HeldBack, Reason
+from trimtab.queue.scheduler.shapes import requests_of
+
+AT_ONCE = 4
+FIRST_PAUSE = 0.1
+"""Many a Workload is admitted within this, and never needs a reason."""
+PAUSE_PER_ADMISSION = 0.02
+LONGEST_PAUSE = 0.5
+CHECKS_PER_TURN = 100
+
+log = get_logger("scheduler")
+
+
+class Explanations:
+    def __init__(self, cluster: Cluster, scheduler: Scheduler, decisions: Decisions) -> None:
+        self._cluster, self._scheduler, self._decisions = cluster, scheduler, decisions
+        self._work = asyncio.Event()
+
+    def nudge(self) -> None:
+        if self._scheduler.unexplained:
+            self._work.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._work.wait()
+            await asyncio.sleep(FIRST_PAUSE)
+            counted = self._decisions.reservations
+            announced: set[tuple[Key, str]] = set()
+            while self._scheduler.unexplained:
+                await asyncio.gather(*(self._tell(workload, announced) for workload in self._next_stale()))
+                admitted, counted = self._decisions.reservations - counted, self._decisions.reservations
+                await asyncio.sleep(min(admitted * PAUSE_PER_ADMISSION, LONGEST_PAUSE))
+            self._work.clear()
+
+    def _next_stale(self) -> list[Workload]:
+        """The latest first: those are the ones that somebody is looking at."""
+        unexplained, stale = self._scheduler.unexplained, list[Workload]()
+        for _ in range(CHECKS_PER_TURN):
+            if not unexplained or len(stale) == AT_ONCE:
+                break
+            workload = self._cluster.cache.get(Workload, unexplained.popitem()[0])
+            if workload and (status := self._explained(workload)) and status != workload.status:
+                stale.append(workload)
+        return stale
+
+    def _explained(self, workload: Workload) -> WorkloadStatus | None:
+        reason: Reason | None = self._scheduler.reason(workload.key)
+        ticket = self._scheduler.ticket(workload.key)
+        if reason is None or ticket is None or isinstance(reason, HeldBack):
+            return None
+        return transitions.wait(workload, reason.code, reason.message, now(), requests_of(ticket.shape) or None)
+
+    async def _tell(self, workload: Workload, announced: set[tuple[Key, str]]) -> None:
+        try:
+            workload = await self._cluster.writer.update_status(workload, self._explained, priority=Priority.LOW)
+        except NotFound:
+            return
+        except ApiError as error:
+            log.warning("a reason for waiting could not be written", workload=str(workload.key), error=str(error))
+            if error.code >= 500 or error.code in (409, 429):
+                await asyncio.sleep(LONGEST_PAUSE)
+                self._scheduler.doubt(workload.key)
+            return
+        # Of a crowd that waits for one reason, one Event tells as much as thousands.
+        told = states.condition_if(workload, conditions.QUOTA_RESERVED, False)
+        if told and (news := (Key(workload.namespace, workload.spec.queue_name), told.message)) not in announced:
+            announced.add(news)
+            self._cluster.events.emit(workload, told.reason, told.message, warning=True)

@@ -1,0 +1,98 @@
+"""One term of the scheduler. Its state comes from the cache alone, so a new leader starts right."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from contextlib import ExitStack, suppress
+from functools import partial
+
+from trimtab import Cluster, Key, Malformed, Resource, Right, Task
+from trimtab.queue.api import Workload
+from trimtab.queue.config import Configuration
+from trimtab.queue.controllers.decisions import Decisions
+from trimtab.queue.controllers.explanations import Explanations
+from trimtab.queue.controllers.statuses import Statuses
+from trimtab.queue.metrics import History
+from trimtab.queue.scheduler import KINDS, Intake, Scheduler
+
+GRACE_SECONDS = 0.0
+SLICE_SECONDS = 0.005
+"""How long the scheduler computes before webhooks and Lease renewals get a turn."""
+
+
+def scheduling(config: Configuration, statuses: Statuses) -> Task:
+    async def run(cluster: Cluster) -> None:
+        await Term(config, cluster, statuses).run()
+
+    rights = [Right(Workload, "patch", subresource="status")]
+    return Task("scheduler", run, watches=KINDS, rights=rights)
+
+
+class Term:
+    def __init__(self, config: Configuration, cluster: Cluster, statuses: Statuses) -> None:
+        self._cluster, self._statuses = cluster, statuses
+        self._scheduler = Scheduler(config, GRACE_SECONDS)
+        self._intake = Intake(config, self._scheduler)
+        self._news = asyncio.Event()
+        self._slice_ends = 0.0
+
+    async def run(self) -> None:
+        cluster, scheduler = self._cluster, self._scheduler
+        with ExitStack() as subscriptions:
+            for kind in KINDS:
+                unreadable = partial(self._unreadable, kind)
+                subscriptions.enter_context(cluster.cache.subscribe(kind, self._changed, unreadable, replay=False))
+                await self._take_in(kind)
+            async with asyncio.TaskGroup() as tasks:
+                decisions = Decisions(cluster, scheduler, self._intake, tasks, self._news.set)
+                explanations = Explanations(cluster, scheduler, decisions)
+                tasks.create_task(explanations.run())
+                tasks.create_task(self._statuses.follow(cluster, scheduler, self._news.set))
+                while True:
+                    await self._decide(decisions)
+                    explanations.nudge()
+                    self._statuses.nudge()
+                    await self._wait_for_news()
+
+    async def _take_in(self, kind: type[Resource]) -> None:
+        cache = self._cluster.cache
+        for obj in cache.list(kind):
+            # One that has changed meanwhile has come through the subscription.
+            if cache.get(kind, obj.key) is obj:
+                self._intake.observe(None, obj)
+            if time.perf_counter() > self._slice_ends:
+                await self._give_way()
+        for key, malformed in cache.malformed(kind).items():
+            self._intake.unreadable(kind, key, malformed)
+
+    async def _decide(self, decisions: Decisions) -> None:
+        began, sent, rounds = time.perf_counter(), decisions.reservations, 0
+        self._slice_ends = began + SLICE_SECONDS
+        while self._scheduler.advance(time.time()):
+            rounds += 1
+            if time.perf_counter() > self._slice_ends:
+                decisions.send()
+                await self._give_way()
+        self._news.clear()
+        decisions.send()
+        if rounds:
+            self._cluster.use(History).attempted(decisions.reservations > sent, time.perf_counter() - began)
+
+    async def _give_way(self) -> None:
+        await asyncio.sleep(0)
+        self._slice_ends = time.perf_counter() + SLICE_SECONDS
+
+    async def _wait_for_news(self) -> None:
+        seconds = self._scheduler.next_due - time.time()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds if seconds < float("inf") else None):
+                await self._news.wait()
+
+    def _changed(self, old: Resource | None, new: Resource | None) -> None:
+        self._intake.observe(old, new)
+        self._news.set()
+
+    def _unreadable(self, kind: type[Resource], key: Key, malformed: Malformed | None) -> None:
+        self._intake.unreadable(kind, key, malformed)
+        self._news.set()

@@ -1,0 +1,27 @@
+"""Quota is counted in integers: thousandths of a CPU, and whole units of anything else."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from trimtab.kube.quantity import Quantity
+
+_IN_BYTES = ("memory", "ephemeral-storage")
+
+
+class Slot(NamedTuple):
+    """What a quota is set for."""
+
+    flavor: str
+    resource: str
+
+
+def amount_of(resource: str, quantity: Quantity) -> int:
+    return max(0, quantity.milli if resource == "cpu" else quantity.units)
+
+
+def quantity_of(resource: str, amount: int) -> Quantity:
+    if resource == "cpu":
+        return Quantity.from_milli(amount)
+    in_bytes = resource in _IN_BYTES or resource.startswith("hugepages-")
+    return Quantity.from_units(amount, "binary" if in_bytes and amount % 1024 == 0 else "decimal")

@@ -1,0 +1,155 @@
+"""A ClusterQueue's state, and that of the cohort tree around it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+from trimtab.kube.resource import Key
+from trimtab.queue.config import Configuration
+from trimtab.queue.scheduler.entries import Entry, Plan, Stage
+from trimtab.queue.scheduler.history import Consumption
+from trimtab.queue.scheduler.lines import Lane, Line, Reach, turn_of
+from trimtab.queue.scheduler.menus import Menu
+from trimtab.queue.scheduler.quota import Node, Outlook, Usage
+from trimtab.queue.scheduler.rules import MISSING, Rules
+
+MAX_PREEMPTIONS = 3
+"""By one Workload, between two changes from outside. Whatever the policies, this makes preemption end."""
+
+
+@dataclass(slots=True)
+class Claim:
+    entry: Entry
+    evict_at: float
+    victims: list[Entry]
+
+
+class Tree:
+    """Queues that share quota. Trees are scheduled independently of each other."""
+
+    def __init__(self, root: Node, queues: list[Queue], cycle: tuple[str, ...] = ()) -> None:
+        self.root, self.queues, self.cycle = root, queues, cycle
+        self.preempts = any(queue.preempts for queue in queues)
+        self.version = 0
+        """Changes whenever the outlook does."""
+        self.stirred = True
+        """Quota has been freed since the last pass began."""
+        self.in_pass = False
+        self.contenders: dict[Queue, None] = {}
+        self.blockers: dict[Queue, tuple[Entry, Plan]] = {}
+        """Heads that cannot be admitted, but keep other queues off the quota that they are entitled to."""
+        self.claims: dict[Queue, Claim] = {}
+        self.planning: dict[Queue, None] = {}
+        """The queues that have planned entries."""
+        self.preemptions: Counter[Key] = Counter()
+        """How often each Workload has displaced others since the last change from outside."""
+        self._top_shares: dict[Node, tuple[int, float]] = {}
+
+    def exhausted(self, entry: Entry) -> bool:
+        return bool(self.preemptions) and self.preemptions[entry.ticket.key] >= MAX_PREEMPTIONS
+
+    def top_share(self, cohort: Node) -> float:
+        version, share = self._top_shares.get(cohort, (-1, 0.0))
+        if version != self.version:
+            share = max(child.share for child in cohort.children)
+            self._top_shares[cohort] = self.version, share
+        return share
+
+
+class Queue(Node):
+    def __init__(self, name: str, config: Configuration) -> None:
+        super().__init__(name)
+        self.config = config
+        self.lines: dict[Consumption | None, Line] = {}
+        self.members: dict[Entry, None] = {}
+        self.seated: dict[Entry, None] = {}
+        """The entries that the outlook counts."""
+        self.planned: list[Entry] = []
+        self._by_loss: list[Entry] | None = None
+        self.follow(MISSING)
+        self.tree = Tree(self, [self])
+
+    def follow(self, rules: Rules) -> None:
+        """Nobody may be waiting, since a lane's menu depends on the rules."""
+        spec = rules.spec
+        self.rules, self.policy = rules, spec.preemption
+        self.define(spec.resource_groups, spec.fair_sharing)
+        self.strict = spec.queueing_strategy == "StrictFIFO"
+        self.backfills = rules.backfills and not self.strict
+        self.reclaims = bool(spec.cohort_name) and self.policy.reclaim_within_cohort != "Never"
+        self.preempts = self.reclaims or self.policy.within_cluster_queue != "Never"
+        self.preempts_to_borrow = self.reclaims and (
+            bool(self.config.fair_sharing) or self.policy.borrow_within_cohort.policy != "Never"
+        )
+        scope = spec.admission_scope
+        self.by_usage = scope is not None and scope.admission_mode == "UsageBasedAdmissionFairSharing"
+        ignore_undeclared = self.config.resources.quota_check_strategy == "IgnoreUndeclared"
+        self.menu = lru_cache(maxsize=256)(partial(Menu, self, rules, ignore_undeclared))
+
+    def free(self, account: Outlook) -> int:
+        """What can be had at once, without taking it from a preemptor that waits for its victims."""
+        return min(account.available(), account.actual.available()) if self.tree.claims else account.available()
+
+    def has_room(self, usage: Usage) -> bool:
+        return all(amount <= self.free(account) for account, amount in usage.items())
+
+    def enqueue(self, entry: Entry) -> Lane:
+        ticket = entry.ticket
+        consumption = entry.consumption if self.by_usage else None
+        line = self.lines.get(consumption) or self.lines.setdefault(consumption, Line(consumption))
+        key = ticket.shape, ticket.priority, ticket.replaces, self.backfills and ticket.run_limit
+        lane = line.lanes.get(key) or line.lanes.setdefault(key, Lane(line, key, self.menu(ticket.shape)))
+        lane.join(entry)
+        entry.lane, entry.stage = lane, Stage.WAITING
+        return lane
+
+    def dequeue(self, entry: Entry) -> None:
+        if lane := entry.lane:
+            lane.leave(entry)
+            entry.lane, entry.stage = None, Stage.ASIDE
+            if not lane.line.lanes:
+                del self.lines[lane.line.consumption]
+
+    def lanes(self) -> Iterator[Lane]:
+        return (lane for line in self.lines.values() for lane in line.lanes.values())
+
+    def first(self, reach: Reach, stalled_too: bool = False) -> Lane | None:
+        if line := self.lines.get(None):
+            return line.first(reach, stalled_too)
+        firsts = (line.first(reach, stalled_too) for line in self.lines.values())
+        return min(filter(None, firsts), key=turn_of, default=None)
+
+    def seat(self, entry: Entry) -> None:
+        self.seated[entry] = None
+        self._count(entry, 1)
+
+    def unseat(self, entry: Entry) -> None:
+        del self.seated[entry]
+        self._count(entry, -1)
+
+    def _count(self, entry: Entry, sign: int) -> None:
+        entry.charge(sign)
+        for account, amount in entry.usage.items():
+            account.note(entry.priority, sign * amount)
+            if account.root is not account:
+                account.root.note(entry.priority, sign * amount)
+        self.tree.version += 1
+        self._by_loss = None
+
+    def by_loss(self) -> list[Entry]:
+        """The seated entries in the order in which they are preempted."""
+        if self._by_loss is None:
+            self._by_loss = sorted(self.seated, key=expendability)
+        return self._by_loss
+
+    def reorder(self) -> None:
+        """To be called when the `expendability` of a seated entry has changed."""
+        self._by_loss = None
+
+
+def expendability(entry: Entry) -> tuple[int, float, int, float, str]:
+    consumption = entry.consumption if entry.queue.by_usage else None
+    return entry.loss, -consumption.score if consumption else 0, entry.priority, -entry.since, entry.order[2]

@@ -1,0 +1,186 @@
+"""A pass over one tree: rounds in which each queue puts up one Workload, until none has any that can go.
+
+What a pass decides is only planned. A later round that wants to preempt a planned Workload takes the plan back
+instead, so nothing is ever admitted just to be evicted for a Workload that was already waiting.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from trimtab.queue.scheduler.backfill import reservation
+from trimtab.queue.scheduler.books import Books
+from trimtab.queue.scheduler.entries import Entry, Plan, Stage
+from trimtab.queue.scheduler.lines import Lane
+from trimtab.queue.scheduler.order import nearest_first, poorest_first
+from trimtab.queue.scheduler.plans import Chooser
+from trimtab.queue.scheduler.queues import Claim, Queue, Tree
+from trimtab.queue.scheduler.quota import Usage, charge
+from trimtab.queue.scheduler.reach import lacks, reach
+
+_MAX_TRIES = 256
+"""Lanes of one queue in one round, which keeps a round short."""
+
+
+class Round:
+    def __init__(self, books: Books, tree: Tree, now: float, grace: float) -> None:
+        self._books, self._tree, self._now, self._grace = books, tree, now, grace
+        self._holds: list[Usage] = []
+        self._freed = False
+
+    def reopen(self) -> None:
+        """Quota has been freed: the preemptors get the first look at it, and then every queue."""
+        tree = self._tree
+        for claim in list(tree.claims.values()):
+            if tree.claims.get(claim.entry.queue) is claim:
+                self._renew(claim)
+        tree.blockers.clear()
+        for queue in tree.queues:
+            for line in queue.lines.values():
+                tree.contenders[queue] = None
+                if line.stalled:
+                    line.wake_stalled()
+
+    def play(self) -> None:
+        tree = self._tree
+        contenders, tree.contenders = tree.contenders, {}
+        heads = {queue: head for queue in contenders if (head := self._nominate(queue))}
+        if heads:
+            everyone, version = tree.blockers | heads, tree.version
+            fair = len(everyone) > 1 and next(iter(heads)).config.fair_sharing
+            for queue in poorest_first(everyone, tree.root) if fair else nearest_first(everyone):
+                if head := heads.pop(queue, None):
+                    self._take_turn(*head, fresh=tree.version == version)
+                    if not heads:
+                        break
+                if blocker := tree.blockers.get(queue):
+                    self._hold(blocker[1])
+            while self._holds:
+                charge(self._holds.pop(), -1)
+        while self._freed:
+            self._freed = False
+            self.reopen()
+
+    def _nominate(self, queue: Queue) -> tuple[Entry, Plan] | None:
+        """The first waiter that can go. Those before it are parked."""
+        tree = self._tree
+        blocker = tree.blockers.pop(queue, None)
+        if tree.cycle or queue in tree.claims:
+            return None
+        within_reach = partial(reach, queue)
+        for _ in range(_MAX_TRIES):
+            lane = queue.first(within_reach)
+            if lane is None:
+                break
+            entry = lane.head
+            lacking = None if queue.strict else lacks(queue, lane.menu, entry.priority)
+            plan = self._decide(entry) if lacking is None else None
+            if plan and plan.viable:
+                self._keep_for_first(queue, entry)
+                return entry, plan
+            self._books.doubt(entry)
+            if queue.strict:
+                if plan and queue.policy.reclaim_within_cohort != "Any":
+                    tree.blockers[queue] = entry, plan
+                break
+            if lacking is None:
+                lane.stall()
+            else:
+                lane.park(lacking)
+        else:
+            tree.contenders[queue] = None
+        self._keep_for_first(queue, None)
+        if blocker and blocker[0] is not tree.blockers.get(queue, (None,))[0]:
+            self._freed = True
+        return None
+
+    def _keep_for_first(self, queue: Queue, nominee: Entry | None) -> None:
+        if queue.backfills and queue.parent and queue.policy.reclaim_within_cohort != "Any":
+            kept = reservation(queue)
+            if kept and kept.entry is not nominee:
+                self._tree.blockers[queue] = kept.entry, kept.plan
+
+    def _decide(self, entry: Entry) -> Plan | None:
+        queue = entry.queue
+        menu = entry.lane.menu if entry.lane else queue.menu(entry.ticket.shape)
+        if menu.fault:
+            return None
+        kept = reservation(queue) if queue.backfills and entry.lane else None
+        caps = kept.caps(entry, self._now) if kept else {}
+        outcome = Chooser(entry, caps).decide(menu)
+        return outcome if isinstance(outcome, Plan) else None
+
+    def _take_turn(self, entry: Entry, plan: Plan, fresh: bool) -> None:
+        """A head that has lost its room to an earlier turn, so that `fresh` is false, is ranked anew next round."""
+        queue, lane = entry.queue, entry.lane
+        self._tree.contenders[queue] = None
+        if lane is None or lane.head is not entry:
+            return
+        if (fresh and not self._holds) or (not plan.short and queue.has_room(plan.usage)):
+            self._commit(entry, plan, None)
+        elif fresh or plan.short:
+            again = self._decide(entry)
+            if again and again.viable:
+                self._commit(entry, again, None)
+            elif fresh:
+                self._pass_over(lane)
+
+    def _pass_over(self, lane: Lane) -> None:
+        """Nothing but the holds of other queues stands in its way."""
+        queue = lane.head.queue
+        self._books.doubt(lane.head)
+        if queue.strict:
+            del self._tree.contenders[queue]
+        else:
+            lane.stall()
+
+    def _hold(self, plan: Plan) -> None:
+        """For the rest of the round: what the head needs, as far as it is its queue's to take."""
+        hold = {}
+        for account, amount in plan.usage.items():
+            limit = account.ceiling if plan.borrowing else account.quota
+            hold[account] = int(max(0, min(amount, limit - account.used)))
+        charge(hold, 1)
+        self._holds.append(hold)
+
+    def _renew(self, claim: Claim) -> None:
+        """A claim stands as long as its victims will do, even if shares have moved so that they would now be safe."""
+        entry, before = claim.entry, claim.entry.plan
+        assert before is not None
+        leaving = tuple(each for each in before.victims or () if each.entry.claimed_by is entry and each.entry.evicted)
+        self._books.lift(entry)
+        plan = self._decide(entry)
+        if not plan or plan.short:
+            for victim, _ in leaving:
+                victim.charge(-1)
+            if all(amount <= account.available() for account, amount in before.usage.items()):
+                plan = before._replace(victims=leaving)
+            for victim, _ in leaving:
+                victim.charge(1)
+        if plan and plan.viable:
+            self._commit(entry, plan, claim)
+        else:
+            self._books.wait(entry)
+
+    def _commit(self, entry: Entry, plan: Plan, former: Claim | None) -> None:
+        books, victims = self._books, plan.victims or ()
+        if any(not victim.evicted and not (former and victim in former.victims) for victim, _ in victims):
+            self._tree.preemptions[entry.ticket.key] += 1
+        rivals = [victim for victim, _ in victims if victim.stage is Stage.CLAIMING]
+        running = tuple(each for each in victims if not each.entry.tentative)
+        for victim in rivals or [victim for victim, _ in victims if victim.tentative]:
+            books.withdraw(victim)
+            self._freed = True
+        if rivals:
+            # Their victims are back in the outlook, so the plan no longer adds up.
+            again = self._decide(entry)
+            if again and again.viable:
+                self._commit(entry, again, former)
+            elif entry.lane is None:
+                books.wait(entry)
+        elif entry.queue.has_room(plan.usage):
+            books.plan(entry, plan, self._now)
+        else:
+            started = max((victim.since for victim, _ in running), default=self._now)
+            evict_at = former.evict_at if former else min(started, self._now) + self._grace
+            books.claim(entry, plan._replace(victims=running), self._now, evict_at)

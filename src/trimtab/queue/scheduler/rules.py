@@ -1,0 +1,66 @@
+"""A ClusterQueue together with the objects that it refers to."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from trimtab.kube.resource import Key
+from trimtab.kube.status import holds
+from trimtab.queue.api import AdmissionCheck, ClusterQueue, ResourceFlavor, conditions, keys
+from trimtab.queue.api.queues import ClusterQueueSpec, ResourceFlavorSpec
+
+
+class Inactive(NamedTuple):
+    reason: str
+    """Of the condition Active."""
+    trouble: str
+
+
+class Rules(NamedTuple):
+    spec: ClusterQueueSpec
+    flavors: Mapping[str, ResourceFlavorSpec]
+    inactive: Inactive | None = None
+    backfills: bool = False
+
+    @classmethod
+    def of(
+        cls, queue: ClusterQueue, flavors: Mapping[Key, ResourceFlavor], checks: Mapping[Key, AdmissionCheck]
+    ) -> Rules:
+        found = list(_troubles(queue, flavors, checks))
+        return cls(
+            queue.spec,
+            {name: flavor.spec for name in queue.spec.flavor_names if (flavor := flavors.get(Key("", name)))},
+            Inactive(found[0].reason, ", and ".join(each.trouble for each in found)) if found else None,
+            queue.metadata.annotations.get(keys.BACKFILL) == "true",
+        )
+
+
+MISSING = Rules(ClusterQueueSpec(), {}, Inactive("NotFound", "does not exist"))
+
+
+def _troubles(
+    queue: ClusterQueue, flavors: Mapping[Key, ResourceFlavor], checks: Mapping[Key, AdmissionCheck]
+) -> Iterator[Inactive]:
+    if queue.deleting:
+        yield Inactive("Terminating", "is being deleted")
+    if queue.spec.stop_policy != "None":
+        yield Inactive("Stopped", "is stopped")
+    if missing := sorted(name for name in queue.spec.flavor_names if Key("", name) not in flavors):
+        yield Inactive("FlavorNotFound", f"lacks the ResourceFlavor {', '.join(missing)}")
+    named = sorted(rule.name for rule in queue.spec.check_rules)
+    if missing := [name for name in named if Key("", name) not in checks]:
+        yield Inactive("AdmissionCheckNotFound", f"lacks the AdmissionCheck {', '.join(missing)}")
+    present = (check for name in named if (check := checks.get(Key("", name))))
+    if idle := [check.name for check in present if not holds(check.status.conditions, conditions.ACTIVE)]:
+        yield Inactive("AdmissionCheckInactive", f"waits for the AdmissionCheck {', '.join(idle)} to become active")
+
+
+def priority_bound(policy: str, priority: int) -> float:
+    """A preemption policy can take only Workloads whose priority is below this."""
+    if policy == "LowerPriority":
+        return priority
+    if policy == "LowerOrNewerEqualPriority":
+        return priority + 1
+    return math.inf if policy == "Any" else -math.inf

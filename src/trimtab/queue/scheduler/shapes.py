@@ -1,0 +1,98 @@
+"""From a Workload's pod sets to what they demand. Workloads that are alike share the work and the result."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+import msgspec
+
+from trimtab.kube.builtin.pods import PodTemplateSpec, ResourceList
+from trimtab.kube.model import decode
+from trimtab.queue.api import PodSet, Workload
+from trimtab.queue.api.workload import PodSetRequest
+from trimtab.queue.config.sections import Resources
+from trimtab.queue.scheduler import requests
+from trimtab.queue.scheduler.amounts import Slot, amount_of, quantity_of
+from trimtab.queue.scheduler.requests import Limits
+from trimtab.queue.scheduler.tickets import Demand, PodShape, Shape
+
+Held = dict[str, dict[Slot, int]]
+"""Usage by pod set."""
+
+
+class Shapes:
+    def __init__(self, settings: Resources) -> None:
+        self._settings = settings
+        self._overheads: Mapping[str, ResourceList] = {}
+        self._pod = lru_cache(maxsize=1024)(self._read_pod)
+        self._shared = lru_cache(maxsize=4096)(lambda shape: shape)
+
+    def set_overheads(self, by_runtime_class: Mapping[str, ResourceList]) -> None:
+        self._overheads = by_runtime_class
+        self._pod.cache_clear()
+
+    def of(self, workload: Workload, limits: Limits, inherited: Held) -> Shape:
+        demands = []
+        for pod_set in workload.spec.pod_sets:
+            count, topology = live_pods(workload, pod_set), pod_set.topology_request
+            demands.append(
+                Demand(
+                    pod_set.name,
+                    self._pod(bytes(pod_set.template), limits),
+                    count,
+                    min(count, pod_set.min_count or count),
+                    (topology and topology.pod_set_group_name) or "",
+                    tuple(inherited[pod_set.name].items()) if pod_set.name in inherited else (),
+                )
+            )
+        shape: Shape = self._shared(tuple(demands))
+        return shape
+
+    def _read_pod(self, template: bytes, limits: Limits) -> PodShape:
+        try:
+            spec = decode(template, PodTemplateSpec).spec
+        except msgspec.ValidationError as error:
+            return PodShape(fault=f"its template cannot be read: {error}")
+        spec = requests.with_defaults(spec, limits, self._overheads.get(spec.runtime_class_name or "", {}))
+        charged = requests.charged(requests.pod_requests(spec), self._settings)
+        return PodShape(
+            requests=tuple((name, amount_of(name, charged[name])) for name in sorted(charged)),
+            tolerations=spec.tolerations,
+            node_selector=tuple(sorted(spec.node_selector.items())),
+            required_nodes=spec.required_nodes,
+            fault=next(requests.faults(spec, limits), ""),
+        )
+
+
+def live_pods(workload: Workload, pod_set: PodSet) -> int:
+    for reclaimable in workload.status.reclaimable_pods:
+        if reclaimable.name == pod_set.name:
+            return max(0, pod_set.count - reclaimable.count)
+    return pod_set.count
+
+
+def held_by(workload: Workload) -> Held:
+    """What was assigned, less the part of pods that have since been reclaimed or scaled away."""
+    pod_sets = {pod_set.name: pod_set for pod_set in workload.spec.pod_sets}
+    held: Held = {}
+    for given in workload.status.admission.pod_set_assignments if workload.status.admission else ():
+        assigned = live = given.count or 0
+        if pod_set := pod_sets.get(given.name):
+            assigned, live = assigned or pod_set.count, live_pods(workload, pod_set)
+        usage = held[given.name] = {}
+        for resource, flavor in given.flavors.items():
+            amount = amount_of(resource, given.resource_usage[resource]) if resource in given.resource_usage else 0
+            usage[Slot(flavor, resource)] = amount // assigned * live if live < assigned else amount
+    return held
+
+
+def requests_of(shape: Shape) -> tuple[PodSetRequest, ...]:
+    """For `status.resourceRequests`."""
+    return tuple(
+        PodSetRequest(
+            name=demand.name,
+            resources={name: quantity_of(name, amount * demand.count) for name, amount in demand.pod.requests},
+        )
+        for demand in shape
+    )
