@@ -44,7 +44,7 @@ def class_path() -> str:
     """Downloads about 50 MB the first time."""
     directory = cache_home() / f"kafka-{VERSION}"
     jars = directory / "jars"
-    with locked(directory / "download.lock", lambda: print("Waiting for Kafka's download", file=sys.stderr)):
+    with locked(directory / "download.lock", "Waiting for another download of Kafka to finish"):
         if not jars.exists():
             _download(directory).rename(jars)
     return f"{jars}/*"

@@ -41,7 +41,8 @@ class Stage:
     def __init__(self, scenario, plane, broker):
         self.plane, self.broker = plane, broker
         self.scenario, self.given = scenario, scenario.get("given") or {}
-        self.env = ENVIRONMENT | {name: str(value) for name, value in (scenario.get("env") or {}).items()}
+        self.env = broker.kafka.environment("kafka") | ENVIRONMENT
+        self.env |= {name: str(value) for name, value in (scenario.get("env") or {}).items()}
         self.namespace = self.env["STRIMZI_NAMESPACE"]
         self.ca_namespace = self.env.get("STRIMZI_CA_NAMESPACE") or self.namespace
         self.first = scenario.get("before") or scenario["user"]
@@ -61,7 +62,8 @@ class Stage:
             return self.plane.request("GET", path)
 
     def set(self):
-        secrets = list(self.given.get("secrets", []))
+        secrets = [secret.manifest() for secret in self.broker.kafka.secrets(self.ca_namespace)]
+        secrets += self.given.get("secrets", [])
         if self.given.get("clientsCa", True):
             ca = new_identity("clients-ca")
             for name, data in (("CERT", {"ca.crt": ca.certificate_pem}), ("KEY", {"ca.key": key_pem(ca.key)})):
@@ -132,16 +134,15 @@ async def test_scenario(file, plane, broker, tmp_path, pytestconfig):
         await serve_kafka_users(plane, stage.first["apiVersion"].rpartition("/")[2])
     stage.set()
     kubeconfig = await stock_kubeconfig(plane, tmp_path / "kubeconfig", stage.namespace, stage.ca_namespace)
-    env = {"KUBECONFIG": str(kubeconfig), "STRIMZI_KAFKA_BOOTSTRAP_SERVERS": broker.kafka.address("PLAINTEXT")}
     operator = Process("operator", tmp_path)
     command = pytestconfig.getoption("kafka_users_command").replace("{port}", str(stage.port))
-    operator.start(shlex.split(command), env=stage.env | env)
+    operator.start(shlex.split(command), env=stage.env | {"KUBECONFIG": str(kubeconfig)})
     try:
+        operator.wait_until(lambda: stage.periodic_passes() >= 0)
         if scenario.get("before"):
             await eventually(stage.is_ready)
             stage.replace_user()
         await eventually(stage.check)
-        operator.wait_until(lambda: stage.periodic_passes() >= 0)
         # When the second round from now has begun, a whole one lies behind.
         passes = stage.periodic_passes() + 2
         await eventually(lambda: stage.periodic_passes() >= passes, timeout=280)
