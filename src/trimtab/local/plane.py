@@ -89,8 +89,13 @@ class ControlPlane:
         """Starts whatever is not running, and returns when all is ready."""
         self._write_configuration()
         etcd, apiserver, *components = self.processes.values()
+        sockets = [self.directory / url.removeprefix("unix://") for url in (_ETCD, _ETCD_PEER)]
+        if not etcd.running:
+            # One that was killed leaves them behind, and the next would not start.
+            for socket in sockets:
+                socket.unlink(missing_ok=True)
         self._launch(etcd)
-        etcd.wait_until((self.directory / _ETCD.removeprefix("unix://")).exists)
+        etcd.wait_until(sockets[0].exists)
         self._launch(apiserver)
         apiserver.wait_until(lambda: not etcd.running or self.is_ready())
         etcd.wait_until(self.is_ready)
