@@ -13,6 +13,7 @@ def operator(launch: Launch) -> Operator:
     from trimtab import Operator
     from trimtab.queue import api, controllers, lifecycle, metrics, webhooks
     from trimtab.queue.config.settings import add_workers, configuration_for, settings_for
+    from trimtab.queue.jobs import assembly
 
     config = configuration_for(launch)
     history = metrics.History(config)
@@ -20,7 +21,15 @@ def operator(launch: Launch) -> Operator:
         *controllers.parts(config),
         *lifecycle.parts(config),
         *webhooks.parts(),
+        *assembly.parts(config, launch.plugins),
         metrics.reporting(config, history),
     ]
     add_workers(config, parts)
-    return Operator(*parts, name="queue", crds=api.KINDS, provide=[history], settings=settings_for(config, launch))
+    return Operator(
+        *parts,
+        name="queue",
+        crds=api.KINDS,
+        scopes=assembly.SCOPES,
+        provide=[history],
+        settings=settings_for(config, launch),
+    )

@@ -3,6 +3,7 @@
 from trimtab.kube.resource import Api, Resource
 
 KUEUE = "kueue.x-k8s.io/v1beta2"
+TRAINER = "trainer.kubeflow.org/v1alpha1"
 
 # Other projects' kinds, installed as CRDs without a schema.
 STUBS = {
@@ -12,10 +13,18 @@ STUBS = {
     "MPIJob": "kubeflow.org/v2beta1",
     "RayJob": "ray.io/v1",
     "RayCluster": "ray.io/v1",
+    "RayService": "ray.io/v1",
+    **dict.fromkeys(["TFJob", "XGBoostJob", "PaddleJob", "JAXJob"], "kubeflow.org/v1"),
+    **dict.fromkeys(["TrainJob", "TrainingRuntime", "ClusterTrainingRuntime"], TRAINER),
+    "AppWrapper": "workload.codeflare.dev/v1beta2",
+    "SparkApplication": "sparkoperator.k8s.io/v1beta2",
+    "LeaderWorkerSet": "leaderworkerset.x-k8s.io/v1",
 }
-JOBS = STUBS | {"Job": "batch/v1", "Deployment": "apps/v1", "StatefulSet": "apps/v1", "Pod": "v1"}
-NAMESPACED = JOBS | {"Workload": KUEUE, "LocalQueue": KUEUE, "LimitRange": "v1"}
+JOBS = {kind: version for kind, version in STUBS.items() if not kind.endswith("Runtime")}
+JOBS |= {"Job": "batch/v1", "Deployment": "apps/v1", "StatefulSet": "apps/v1", "Pod": "v1"}
+NAMESPACED = JOBS | {"Workload": KUEUE, "LocalQueue": KUEUE, "LimitRange": "v1", "TrainingRuntime": TRAINER}
 CLUSTER_WIDE = {
+    "ClusterTrainingRuntime": TRAINER,
     **dict.fromkeys(
         ["ClusterQueue", "Cohort", "AdmissionCheck", "ResourceFlavor", "Topology", "WorkloadPriorityClass"], KUEUE
     ),
@@ -58,10 +67,10 @@ def stub_crd(kind):
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": api.resource},
+        "metadata": {"name": api.resource, "annotations": {"api-approved.kubernetes.io": "unapproved, a stub"}},
         "spec": {
             "group": api.group,
-            "scope": "Namespaced",
+            "scope": "Namespaced" if api.namespaced else "Cluster",
             "names": {"kind": kind, "plural": api.plural},
             "versions": [version],
         },

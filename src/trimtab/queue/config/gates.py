@@ -8,11 +8,14 @@ def _gates(default: bool, names: str) -> dict[str, bool]:
     return dict.fromkeys(names.split(), default)
 
 
-HONOURED = _gates(False, "DisableWaitForPodsReady") | _gates(
+HONOURED = _gates(
+    False, "DisableWaitForPodsReady FastQuotaReleaseInPodIntegration ShortWorkloadNames WorkloadPriorityClassDefaulting"
+) | _gates(
     True,
     """
     AdmissionFairSharing FinishOrphanedWorkloads LocalQueueMetrics MetricForWorkloadCreationLatency MetricsForCohorts
     QuotaCheckStrategy
+    AssignQueueLabelsForPods ElasticJobsViaWorkloadSlices PartialAdmission ReclaimablePods TopologyAwareScheduling
     """,
 )
 """Both values work as they do in Kueue. These are the defaults."""
@@ -20,12 +23,12 @@ HONOURED = _gates(False, "DisableWaitForPodsReady") | _gates(
 FIXED = _gates(
     True,
     """
-    AdmissionGatedBy AssignQueueLabelsForPods ConfigurableResourceTransformations
-    DeferRayServiceFinalizationForRedisCleanup ElasticJobsViaWorkloadSlices FairSharingPreemptWithinNominal
+    AdmissionGatedBy ConfigurableResourceTransformations
+    DeferRayServiceFinalizationForRedisCleanup FairSharingPreemptWithinNominal
     FairSharingPrioritizeNonBorrowing FlavorFungibility HierarchicalCohorts LendingLimit LocalQueueDefaulting
     LWSImmutableGroupSize ManagedJobsNamespaceSelector ManagedJobsNamespaceSelectorAlwaysRespected
-    ObjectRetentionPolicies PartialAdmission PodIntegrationValidateGroupOwner PrioritySortingWithinCohort
-    PropagateBatchJobLabelsToWorkload ReclaimablePods SkipFinalizersForPodsSuspendedByParent
+    ObjectRetentionPolicies PodIntegrationValidateGroupOwner PrioritySortingWithinCohort
+    PropagateBatchJobLabelsToWorkload SkipFinalizersForPodsSuspendedByParent
     SkipReassignmentForPodOwnedWorkloads TASValidateWorkloadSliceSize ValidateRayAndSparkJobUpdates
     WorkloadIdentifierAnnotations WorkloadValidateResourcesAreNonNegative WorkloadValidationForPodSetMetadata
     """,
@@ -33,13 +36,13 @@ FIXED = _gates(
     False,
     """
     ConcurrentAdmission CustomMetricLabels DynamicResourceAllocation ElasticJobsViaWorkloadSlicesWithTAS
-    FailureRecoveryPolicy FastQuotaReleaseInPodIntegration FlavorFungibilityImplicitPreferenceDefault
+    FailureRecoveryPolicy FlavorFungibilityImplicitPreferenceDefault
     KueueDRAIntegrationConsumableCapacity MultiKueueAllowInsecureKubeconfigs MultiKueueClusterProfile
     MultiKueueKubeConfigPathValidation MultiKueueManagerQuotaAutomation MultiKueueOrchestratedPreemption
     PrioritizePreemptorWorkloads PriorityBoost RejectUpdatesToCQWithInvalidOnFlavors SchedulerLibraryIntegration
-    SchedulerTimestampPreemptionBuffer ShortWorkloadNames SparkApplicationIntegration TASBalancedPlacement
+    SchedulerTimestampPreemptionBuffer TASBalancedPlacement
     TASProfileLeastFreeCapacity TASReplaceNodeDueToNotReadyOverFixedTime TASRespectNodeAffinityPreferred
-    UnadmittedWorkloadsExplicitStatus UnadmittedWorkloadsObservability WorkloadPriorityClassDefaulting
+    UnadmittedWorkloadsExplicitStatus UnadmittedWorkloadsObservability
     """,
 )
 """Only this value, which is Kueue's default, is implemented. The other is refused."""
@@ -52,7 +55,7 @@ WITHOUT_MEANING = frozenset(
         ExposeFlavorsInLocalQueue FlavorFungibilityPreserveScanProgress RecomputeAssignmentUponPreemptionTargetsOverlap
         RemoveFinalizersWithStrictPatch SanitizePodSets SchedulerLongRequeueInterval SchedulingEquivalenceHashing
         SkipAncestorCheckForDeletedWorkloads TASCacheNodeMatchResults TASCacheTopologyTree TASCachingRemainingResources
-        TLSOptions VectorizedResourceRequests WorkloadRequestUseMergePatch
+        SparkApplicationIntegration TLSOptions VectorizedResourceRequests WorkloadRequestUseMergePatch
         """
         # These belong to parts of Kueue that trimtab does not have.
         """
@@ -63,7 +66,7 @@ WITHOUT_MEANING = frozenset(
         MultiKueueRemoteSpecSync MultiKueueWaitForWorkloadAdmitted ProvisioningACC
         TASAssignmentsEncodingByHostnamePrefix TASFailedNodeReplacement TASFailedNodeReplacementFailFast
         TASHandleOverlappingFlavors TASMultiLayerTopology TASProfileMixed TASRecomputeAssignmentWithinSchedulingCycle
-        TASReplaceNodeOnNodeTaints TASReplaceNodeOnPodTermination TopologyAwareScheduling VisibilityOnDemand
+        TASReplaceNodeOnNodeTaints TASReplaceNodeOnPodTermination VisibilityOnDemand
         """,
     )
 )

@@ -1,0 +1,5 @@
+"""Admission checks that run inside the operator. `admission_check` is the API for writing one."""
+
+from trimtab.queue.checks.custom import CustomCheck, Verdict, admission_check
+
+__all__ = ["CustomCheck", "Verdict", "admission_check"]

@@ -1,0 +1,53 @@
+"""A pod that is in no group: it is a job by itself, unless a parent has a group for it to join."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from trimtab import Controller
+from trimtab.queue.api import Workload, keys
+from trimtab.queue.jobs import serving
+from trimtab.queue.jobs.frameworks.pod import Pod, group_name
+from trimtab.queue.jobs.frameworks.serving import Grouped
+from trimtab.queue.jobs.integrations import Integrations
+from trimtab.queue.jobs.lifecycle import WORKLOAD_DELETED
+from trimtab.queue.jobs.placement import Placement
+from trimtab.queue.jobs.pods import actions
+from trimtab.queue.jobs.reconciler import JobPass, job_controller
+from trimtab.queue.jobs.view import JobView
+from trimtab.queue.metrics import History
+
+
+def _is_alone(pod: JobView) -> bool:
+    return not group_name(pod.metadata.labels, pod.metadata.annotations)
+
+
+class LonePod(JobPass):
+    async def run(self) -> None:
+        if _is_alone(self.obj):
+            await super().run()
+
+    async def is_ours(self, owned: Sequence[Workload]) -> bool:
+        parent = self.integrations.enabled.get(self.job.annotations.get(keys.SUSPENDING_PARENT, ""))
+        if parent and issubclass(parent, Grouped) and isinstance(self.job, Pod):
+            await serving.enrol(self.ctx, parent, self.obj, self.job)
+            return False
+        return True
+
+    async def start(self, workload: Workload, placed: Sequence[Placement]) -> None:
+        await super().start(workload, placed)
+        self.ctx.use(History).gate_removed(keys.ADMISSION_GATE, workload, False)
+
+    async def stop(self, workload: Workload | None, reason: str, message: str) -> None:
+        if self.running or reason == WORKLOAD_DELETED:
+            await actions.terminate(self.ctx, self.obj, reason, message)
+
+    async def release(self) -> None:
+        await actions.release(self.ctx, self.obj)
+
+
+def lone_pods(integrations: Integrations) -> Controller[JobView]:
+    controller = job_controller(integrations, Pod, LonePod)
+    controller.wake_if = lambda old, new, cache: _is_alone(new)
+    controller.watches = [*controller.watches, *(each.view for each in integrations.enabled.values())]
+    return controller

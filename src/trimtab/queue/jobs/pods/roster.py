@@ -1,0 +1,65 @@
+"""Which pods of a group fill the places that its Workload has. Pure."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from trimtab.queue.api import keys
+from trimtab.queue.jobs.frameworks.pod import Pod
+from trimtab.queue.jobs.view import JobView
+
+
+class Member:
+    """A pod as the cache holds it, with what each pass asks of it."""
+
+    def __init__(self, obj: JobView, pod: Pod) -> None:
+        self.obj = obj
+        self.pod = pod
+        self.role = pod.role
+        self.gated = pod.gated
+        self.phase = pod.phase
+        self.held = keys.POD_FINALIZER in obj.metadata.finalizers
+        self.ended = self.phase in ("Succeeded", "Failed")
+        self.lost = self.phase == "Failed" or (obj.deleting and not pod.find("spec.nodeName"))
+        """It will never succeed, so its place is free for a replacement."""
+        self.leaving = obj.deleting and not self.lost and not self.ended
+        """It still runs, so a replacement may wait but not start."""
+        self.runs = not (self.gated or self.ended or obj.deleting)
+
+    @property
+    def seniority(self) -> tuple[object, ...]:
+        return not self.held, self.gated, self.obj.metadata.creation_timestamp, self.obj.name
+
+
+@dataclass
+class Roster:
+    kept: list[Member] = field(default_factory=list)
+    """Those that have a place. A lost pod keeps its place until it is replaced."""
+    startable: list[Member] = field(default_factory=list)
+    surplus: list[Member] = field(default_factory=list)
+    replaced: list[Member] = field(default_factory=list)
+    strangers: list[Member] = field(default_factory=list)
+    """Of a shape that the Workload has no pod set for."""
+    vacancies: int = 0
+
+    @classmethod
+    def of(cls, members: Iterable[Member], places: Mapping[str, int]) -> Self:
+        roster = cls()
+        by_role: dict[str, list[Member]] = defaultdict(list)
+        for member in sorted(members, key=lambda member: member.seniority):
+            (by_role[member.role] if member.role in places else roster.strangers).append(member)
+        for role, count in places.items():
+            lost = [member for member in by_role[role] if member.lost]
+            leaving = [member for member in by_role[role] if member.leaving]
+            staying = [member for member in by_role[role] if not member.lost and not member.leaving]
+            vacant = max(count - len(staying) - len(leaving), 0)
+            room = count - len(leaving) - sum(not member.gated for member in staying)
+            roster.kept += staying[:count] + leaving + lost[:vacant]
+            roster.startable += [member for member in staying[:count] if member.gated][: max(room, 0)]
+            roster.surplus += staying[count:]
+            roster.replaced += lost[vacant:]
+            roster.vacancies += vacant
+        return roster
