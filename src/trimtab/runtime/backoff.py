@@ -3,6 +3,8 @@
 import asyncio
 import random
 
+_SPREAD = 1.25
+
 
 class Backoff:
     """Doubles from `first` to `longest` seconds, with jitter so that many clients do not return together."""
@@ -12,8 +14,10 @@ class Backoff:
         self._longest = longest
 
     def next(self) -> float:
-        pause, self._next = self._next, min(2 * self._next, self._longest)
-        return min(pause * random.uniform(1, 1.25), self._longest)
+        # The doubling stops short of the limit, since a long outage is when jitter matters most.
+        pause = min(self._next, self._longest / _SPREAD)
+        self._next = 2 * pause
+        return pause * random.uniform(1, _SPREAD)
 
     async def sleep(self) -> None:
         await asyncio.sleep(self.next())
