@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from trimtab.kube.client import Client, Patch, Propagation
 from trimtab.kube.diff import changes_nothing, merge_patch
 from trimtab.kube.errors import AlreadyExists, ApiError, Conflict, KubeError, NotFound, Unreachable
 from trimtab.kube.listing import Malformed, read_item
-from trimtab.kube.model import Json
+from trimtab.kube.model import Json, T
 from trimtab.kube.resource import Key, R, Resource
 from trimtab.runtime.backoff import Backoff
 from trimtab.runtime.cache import Cache
@@ -42,7 +42,8 @@ class Writer:
 
         `edit` runs when the write's turn has come, and again after a conflict, so it must have no effects.
         It may return None for no change. While the server gives no answer the call keeps trying, so that
-        the caller is not left in doubt. Raises NotFound if the object is gone, or another has its name.
+        the caller is not left in doubt; `edit` may then meet its own result, and should leave that as it is.
+        Raises NotFound if the object is gone, or another has its name.
         """
 
         def patch_for(current: R) -> Json | None:
@@ -132,23 +133,25 @@ class Writer:
         """Deletes this very object and no successor. It is no error that it is gone already."""
         if obj.deleting and grace_seconds in (None, obj.metadata.deletion_grace_period_seconds):
             return
+
+        async def exchange() -> None:
+            remaining = await self._client.delete(
+                obj, propagation=propagation, grace_seconds=grace_seconds, if_unchanged=if_unchanged
+            )
+            if remaining:
+                self._cache.absorb(type(obj), remaining)
+            else:
+                self._cache.bury(obj)
+
         async with self._turn(priority, self._lock(type(obj), obj.key)):
             try:
-                await self._slots.pace()
-                remaining = await self._client.delete(
-                    obj, propagation=propagation, grace_seconds=grace_seconds, if_unchanged=if_unchanged
-                )
+                await self._see_through(exchange)
             except NotFound:
                 self._cache.bury(obj)
             except Conflict:
                 with suppress(NotFound):
                     await self._reread(obj)
                     raise
-            else:
-                if remaining:
-                    self._cache.absorb(type(obj), remaining)
-                else:
-                    self._cache.bury(obj)
 
     async def add_finalizer(self, obj: R, name: str, *, priority: Priority = Priority.NORMAL) -> R:
         """Changes nothing once deletion has begun, so look at the result before any outside effect."""
@@ -212,13 +215,15 @@ class Writer:
         return self._send(request)
 
     async def _send(self, request: Callable[[], Awaitable[R]]) -> R:
-        """Cancelling the caller cannot recall a request, so it runs on, and a leader can wait for it to land."""
-
         async def exchange() -> R:
             reply = await request()
             self._cache.absorb(type(reply), reply)
             return reply
 
+        return await self._see_through(exchange)
+
+    async def _see_through(self, exchange: Callable[[], Coroutine[None, None, T]]) -> T:
+        """Cancelling the caller cannot recall a request, so it runs on, and a leader can wait for it to land."""
         await self._slots.pace()
         task = asyncio.create_task(exchange())
         self._in_flight.add(task)
