@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 import time
 from asyncio import FIRST_COMPLETED
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, Generic
 
 from trimtab.kube.diff import merge_patch
-from trimtab.kube.errors import Conflict, NotFound
+from trimtab.kube.errors import Conflict, KubeError, NotFound
 from trimtab.kube.resource import Key, R, Resource
 from trimtab.runtime import metrics
 from trimtab.runtime.buckets import Bucket
@@ -201,8 +201,15 @@ class Reconciler(Generic[R]):
                 raise Conflict(409, "Conflict", "the status was written while the pass ran")
             return status
 
-        with suppress(NotFound):
+        try:
             this_pass.wrote(await self._cluster.writer.update_status(obj, edit, priority=controller.priority))
+        except NotFound as error:
+            if self._is_still_there(obj):
+                raise KubeError(f"the CRD {obj.api.resource} has no status subresource to write to") from error
+
+    def _is_still_there(self, obj: Resource) -> bool:
+        current = self._store.objects.get(obj.key)
+        return current is not None and current.uid == obj.uid
 
     def _schedule_next(self, this_pass: Pass, error: Exception | None) -> None:
         key, queue = this_pass.key, self._queue
@@ -222,8 +229,7 @@ class Reconciler(Generic[R]):
 
     def _is_routine(self, this_pass: Pass, error: Exception) -> bool:
         if isinstance(error, NotFound) and this_pass.obj:
-            current = self._store.objects.get(this_pass.key)
-            return current is None or current.uid != this_pass.obj.uid or bool(this_pass.woken_by)
+            return not self._is_still_there(this_pass.obj) or bool(this_pass.woken_by)
         return isinstance(error, Conflict | NotLeading)
 
     def _failed(self, this_pass: Pass, error: Exception) -> None:
