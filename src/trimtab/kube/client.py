@@ -12,7 +12,7 @@ import msgspec
 from trimtab.kube.conversion import converted, downgraded_patch, upgraded
 from trimtab.kube.credentials import Credentials
 from trimtab.kube.discovery import Discovery, root_path
-from trimtab.kube.errors import Expired, NotFound
+from trimtab.kube.errors import Expired, Invalid, NotFound
 from trimtab.kube.listing import EVERYTHING, Change, Listing, Malformed, Page, Scope, read_change, read_item, read_page
 from trimtab.kube.model import Json, decode, encode, plain
 from trimtab.kube.resource import Api, R, Resource
@@ -56,6 +56,8 @@ class Client:
     async def path(self, kind: type[Resource], namespace: str = "", *names: str) -> str:
         """The URL path of a collection, an object or its subresource."""
         api = await self.discovery.choose(kind.api)
+        if api.namespaced and names and not namespace:
+            raise NotFound(404, "NotFound", f"the {api.kind} {names[0]!r} needs a namespace to be found in")
         segments = ("namespaces", namespace) if api.namespaced and namespace else ()
         path = root_path(api.group, api.version)
         for segment in (*segments, api.plural, *names):
@@ -133,7 +135,10 @@ class Client:
 
     async def create_from(self, kind: type[R], manifest: Json, *, dry_run: bool = False) -> R:
         """Creates an object that has more fields than its type declares."""
-        path = await self.path(kind, manifest.get("metadata", {}).get("namespace", ""))
+        namespace = manifest.get("metadata", {}).get("namespace", "")
+        if kind.api.namespaced and not namespace:
+            raise Invalid(422, "Invalid", f"a new {kind.api.kind} needs a namespace")
+        path = await self.path(kind, namespace)
         body = self._as_served(kind, manifest)
         return await self._write("POST", kind, path, body, "application/json", {"dryRun": "All"} if dry_run else {})
 
