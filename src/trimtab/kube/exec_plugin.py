@@ -84,6 +84,9 @@ async def _output(plugin: Exec, endpoint: Endpoint, name: str) -> bytes:
     finally:
         with contextlib.suppress(ProcessLookupError):
             process.kill()
+        # Reading to the end closes the pipe, unless a child of the plugin holds it open.
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(process.communicate(), 1)
 
 
 def _cluster_info(endpoint: Endpoint) -> Json:
