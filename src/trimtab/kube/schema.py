@@ -1,7 +1,10 @@
 """Markers for `Annotated` fields, from which a CRD gets its rules and its kubectl columns."""
 
 from dataclasses import dataclass
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, NewType, Union, get_args, get_origin
+
+import msgspec
 
 
 @dataclass(frozen=True)
@@ -48,3 +51,19 @@ class Schema:
 
     def __init__(self, keywords: dict[str, Any]) -> None:
         self.keywords = keywords
+
+
+def members(annotation: Any) -> tuple[list[Any], list[Any]]:
+    """The alternatives of a type, and its markers from the innermost out, however the two are nested."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        alternatives, markers = members(arguments[0])
+        return alternatives, [*markers, *arguments[1:]]
+    if origin in (Union, UnionType):
+        parts = [members(argument) for argument in arguments]
+        return [each for part in parts for each in part[0]], [marker for part in parts for marker in part[1]]
+    if isinstance(annotation, NewType):
+        return members(annotation.__supertype__)
+    if hasattr(annotation, "__value__"):  # made by the `type` statement
+        return members(annotation.__value__)
+    return [] if annotation is msgspec.UnsetType else [annotation], []

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from datetime import datetime
+from functools import cache
 from typing import Annotated, Literal, dataclass_transform
 
 import msgspec
 
 from trimtab.kube.model import Model, ModelMeta
-from trimtab.kube.resource import now
-from trimtab.kube.schema import ListMap
+from trimtab.kube.resource import Resource, now
+from trimtab.kube.schema import ListMap, members
 
 Truth = Literal["True", "False", "Unknown"]
 
@@ -90,3 +91,11 @@ class Status(BareStatus):
 
     conditions: Conditions = ()
     observed_generation: int = 0
+
+
+@cache
+def status_type(kind: type[Resource]) -> type[msgspec.Struct] | None:
+    """The model of a kind's `status` field, if it has one."""
+    declared = next((field.type for field in msgspec.structs.fields(kind) if field.name == "status"), None)
+    models = (each for each in members(declared)[0] if isinstance(each, type) and issubclass(each, msgspec.Struct))
+    return next(models, None)

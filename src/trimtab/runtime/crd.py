@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import msgspec
-
 from trimtab.kube.errors import UsageError
 from trimtab.kube.model import Json
 from trimtab.kube.resource import Resource
 from trimtab.kube.schema import Column
-from trimtab.kube.status import Status
-from trimtab.runtime.openapi import describe, members
+from trimtab.kube.status import Status, status_type
+from trimtab.runtime.openapi import describe
 
 _READY = Column("Ready", '.status.conditions[?(@.type=="Ready")].status', "string")
 _AGE = Column("Age", ".metadata.creationTimestamp", "date")
@@ -48,25 +46,16 @@ def crd_for(kind: type[Resource]) -> Json:
             "group": api.group,
             "names": {field: value for field, value in names.items() if value},
             "scope": "Namespaced" if api.namespaced else "Cluster",
-            "versions": [version],
+            "versions": [version, *(version | {"name": name, "storage": False} for name in api.older_versions)],
         },
     }
 
 
 def _columns(kind: type[Resource], marked: list[Column]) -> list[Column]:
     declared = [*marked, *kind.columns]
-    defaults = [_READY, _AGE] if _has_conditions(kind) else [_AGE]
+    defaults = [_READY, _AGE] if issubclass(status_type(kind) or object, Status) else [_AGE]
     taken = {column.name.lower() for column in declared}
     return declared + [column for column in defaults if column.name.lower() not in taken]
-
-
-def _has_conditions(kind: type[Resource]) -> bool:
-    return any(
-        isinstance(member, type) and issubclass(member, Status)
-        for field in msgspec.structs.fields(kind)
-        if field.name == "status"
-        for member in members(field.type)[0]
-    )
 
 
 def _printer_column(column: Column) -> Json:

@@ -2,31 +2,21 @@
 
 from __future__ import annotations
 
-import typing
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict, fields
+from msgspec.structs import asdict
 
 from trimtab.kube.errors import KubeError, UsageError
 from trimtab.kube.model import ModelMeta, convert
 from trimtab.kube.resource import Resource
-from trimtab.kube.status import Condition, Status, find_condition, with_condition
+from trimtab.kube.status import Condition, Status, find_condition, status_type, with_condition
 from trimtab.runtime.outcomes import Halt
 
 SELF_EXPLANATORY = (KubeError, UsageError)
 """Errors that are no fault in the code, so that their message says all and a stack trace nothing."""
-
-
-@cache
-def _status_type(kind: type[Resource]) -> type[Struct]:
-    for field in fields(kind):
-        for option in (field.type, *typing.get_args(field.type)) if field.name == "status" else ():
-            if isinstance(option, type) and issubclass(option, Struct):
-                return option
-    raise TypeError(f"{kind.__name__} has no typed status")
 
 
 @cache
@@ -43,7 +33,9 @@ def explain(error: BaseException) -> tuple[str, str]:
 
 class StatusDraft:
     def __init__(self, obj: Resource) -> None:
-        self._type = _status_type(type(obj))
+        if not (declared := status_type(type(obj))):
+            raise TypeError(f"{type(obj).__name__} has no typed status")
+        self._type = declared
         self._generation = obj.metadata.generation
         self._reached: set[str] = set()
         self.original: Struct | None = getattr(obj, "status")  # noqa: B009

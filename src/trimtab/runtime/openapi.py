@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from enum import Enum
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin
 from uuid import UUID
 
 import msgspec
@@ -18,7 +18,7 @@ from trimtab.kube.errors import UsageError
 from trimtab.kube.model import Json, plain
 from trimtab.kube.quantity import Quantity
 from trimtab.kube.resource import ObjectMeta, Resource
-from trimtab.kube.schema import Column, ListMap, ListSet, Opaque, Rule, Schema
+from trimtab.kube.schema import Column, ListMap, ListSet, Opaque, Rule, Schema, members
 
 _KEEP_UNKNOWN = {"x-kubernetes-preserve-unknown-fields": True}
 _INT_OR_STRING = {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
@@ -49,22 +49,6 @@ def describe(kind: type[Resource]) -> tuple[Json, list[Column]]:
     schema["properties"] |= {"apiVersion": {"type": "string"}, "kind": {"type": "string"}}
     schema["properties"]["metadata"] = {"type": "object"}
     return plain(schema), columns
-
-
-def members(annotation: Any) -> tuple[list[Any], list[Any]]:
-    """The alternatives of a type, and its markers from the innermost out, however the two are nested."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin is Annotated:
-        alternatives, markers = members(arguments[0])
-        return alternatives, [*markers, *arguments[1:]]
-    if origin in (Union, UnionType):
-        parts = [members(argument) for argument in arguments]
-        return [each for part in parts for each in part[0]], [marker for part in parts for marker in part[1]]
-    if isinstance(annotation, NewType):
-        return members(annotation.__supertype__)
-    if hasattr(annotation, "__value__"):  # made by the `type` statement
-        return members(annotation.__value__)
-    return [] if annotation is msgspec.UnsetType else [annotation], []
 
 
 @dataclass(frozen=True)
