@@ -59,7 +59,7 @@ class ShopStatus(Status):
     sold: Annotated[int, Column] = 0
 
 
-class Shop(Resource, api="crd.example/v1", short_names=("shp",), categories=("trade",)):
+class Shop(Resource, api="crd.example/v1", older_versions=("v1beta1",), short_names=("shp",), categories=("trade",)):
     """A place to buy things."""
 
     rules = (Rule("self.metadata.name != 'closed'", "that name is taken"),)
@@ -166,6 +166,11 @@ def test_kubectl_shows_columns_under_every_name(plane, shops, create):
     assert heading == ["NAME", "HOST", "NAME", "SOLD", "READY", "AGE"]
     assert row[:4] == ["shown", "ab", "0", "True"]
     assert "OPENS" in plane.kubectl("get", "trade", "-o", "wide")
+
+
+def test_older_versions_are_served_too(plane, shops):
+    plane.apply("{apiVersion: crd.example/v1beta1, kind: Shop, metadata: {name: old}, spec: {hostName: ab}}")
+    assert plane.request("GET", f"{shops}/old")["spec"]["hostName"] == "ab"
 
 
 def test_docstrings_and_descriptions_are_published():
