@@ -2,9 +2,10 @@
 
 from trimtab.kube.builtin.pods import Node, PodSpec
 from trimtab.kube.model import convert
-from trimtab.queue.api import ResourceFlavor, Topology
+from trimtab.kube.quantity import Quantity
+from trimtab.queue.api.queues import ResourceFlavorSpec
 from trimtab.queue.api.topology import HOSTNAME, SliceConstraint, TopologyRequest
-from trimtab.queue.topology import Datacenter, Demand, Misfit
+from trimtab.queue.topology import Datacenter, Demand, Misfit, NodeFilter, needs_of
 
 BLOCK, RACK, HOST = LEVELS = ("block", "rack", HOSTNAME)
 
@@ -26,11 +27,16 @@ def node(name, cpus, *, labels=None, ready=True, pods=110, **spec):
 
 
 def add_flavor(datacenter, name, levels=LEVELS, **spec):
-    topology = {"metadata": {"name": name}, "spec": {"levels": [{"nodeLabel": level} for level in levels]}}
-    flavor = convert({"metadata": {"name": name}, "spec": {"topologyName": name, **spec}}, ResourceFlavor)
-    datacenter.set_topology(name, convert(topology, Topology))
-    datacenter.set_flavor(name, flavor)
-    return flavor
+    datacenter.set_flavor(name, convert(spec, ResourceFlavorSpec), levels)
+
+
+def occupy(datacenter, placement, sign=1):
+    datacenter.charge(placement, sign)
+    datacenter.charge_actual(placement, sign)
+
+
+def needs(cpus):
+    return needs_of({"cpu": Quantity(cpus)})
 
 
 def datacenter_of(cpus, levels=LEVELS, **options):
@@ -44,7 +50,9 @@ def datacenter_of(cpus, levels=LEVELS, **options):
 def demand(count, *, name="main", flavor="f", cpus=1, pod=None, layers=(), group=None, **request):
     constraints = tuple(SliceConstraint(topology=level, size=size) for level, size in layers)
     asked = TopologyRequest(podset_slice_required_topology_constraints=constraints, pod_set_group_name=group, **request)
-    return Demand(name, flavor, count, {"cpu": cpus * 1000}, convert(pod or {}, PodSpec), asked)
+    spec = convert(pod or {}, PodSpec)
+    nodes = NodeFilter(tuple(spec.node_selector.items()), spec.required_nodes, spec.tolerations)
+    return Demand(name, flavor, count, needs(cpus), nodes, asked)
 
 
 def where(placement, pod_set="main"):

@@ -1,9 +1,7 @@
 import pytest
 
-from tests.queue.topology.floor import BLOCK, HOST, RACK, add_flavor, datacenter_of, demand, node, where
-from trimtab.kube.model import convert
-from trimtab.queue.api import ResourceFlavor
-from trimtab.queue.topology import flavor_mismatch
+from tests.queue.topology.floor import BLOCK, HOST, RACK, add_flavor, datacenter_of, demand, needs, node, occupy, where
+from trimtab.queue.topology import When, request_fault
 
 NODES = {"b1-r1-n1": 4, "b1-r1-n2": 1, "b1-r2-n1": 3, "b2-r1-n1": 2, "b2-r1-n2": 2, "b2-r1-n3": 3}
 
@@ -74,15 +72,15 @@ def test_flavors_share_the_nodes_that_they_both_select():
     datacenter = datacenter_of({"b1-r1-n1": 3})
     add_flavor(datacenter, "other", (HOST,))
     assert where(datacenter.place([demand(2), demand(2, name="second", flavor="other")])) is None
-    datacenter.occupy(datacenter.place([demand(2, flavor="other")]))
+    occupy(datacenter, datacenter.place([demand(2, flavor="other")]))
     assert where(datacenter.place([demand(2)])) is None
-    assert where(datacenter.place([demand(3)], empty=True)) == {"b1-r1-n1": 3}
+    assert where(datacenter.place([demand(3)], When.EVER)) == {"b1-r1-n1": 3}
 
 
 def test_other_pods_take_room_that_no_preemption_frees():
     datacenter = datacenter_of({"b1-r1-n1": 3})
-    assert not datacenter.set_pod("daemon", ("b1-r1-n1", {"cpu": 1500}))
-    assert where(datacenter.place([demand(2)], empty=True)) is None
+    assert not datacenter.set_pod("daemon", ("b1-r1-n1", needs(1.5)))
+    assert where(datacenter.place([demand(2)], When.EVER)) is None
     assert datacenter.set_pod("daemon", None)
     assert where(datacenter.place([demand(3)])) == {"b1-r1-n1": 3}
 
@@ -90,7 +88,7 @@ def test_other_pods_take_room_that_no_preemption_frees():
 def test_every_pod_takes_one_of_a_nodes_places():
     datacenter = datacenter_of({})
     datacenter.set_node("b1-r1-n1", node("b1-r1-n1", 8, pods=3))
-    datacenter.set_pod("daemon", ("b1-r1-n1", {}))
+    datacenter.set_pod("daemon", ("b1-r1-n1", needs(0)))
     assert datacenter.place([demand(3, cpus=0)]).cause.available == 2
 
 
@@ -112,19 +110,28 @@ def test_a_heartbeat_wakes_nobody():
 def test_a_senseless_request_is_explained(asked, complaint):
     datacenter = datacenter_of(NODES)
     assert complaint in str(datacenter.place([asked]))
-    assert complaint in flavor_mismatch(datacenter, add_flavor(datacenter, "f"), asked.request, False, True)
+    assert complaint in request_fault(asked.request, (BLOCK, RACK, HOST))
 
 
-def test_which_flavors_suit_which_requests():
-    datacenter, asked = datacenter_of({}), demand(1, required=RACK).request
-    placed, plain = add_flavor(datacenter, "f"), convert({"metadata": {"name": "plain"}}, ResourceFlavor)
-    assert flavor_mismatch(datacenter, placed, asked, False, True) is None
-    assert flavor_mismatch(datacenter, placed, None, True, True) is None
-    assert flavor_mismatch(datacenter, plain, asked, False, False) is None
-    assert "only for pods that ask" in flavor_mismatch(datacenter, placed, None, False, True)
-    assert "has no topology" in flavor_mismatch(datacenter, plain, asked, False, True)
-    datacenter.set_topology("f", None)
-    assert "does not exist" in flavor_mismatch(datacenter, placed, asked, False, True)
+def test_the_room_of_a_victim_is_for_its_preemptor_and_only_once_it_has_gone():
+    datacenter = datacenter_of({"b1-r1-n1": 5})
+    occupy(datacenter, victim := datacenter.place([demand(3)]))
+    datacenter.charge(victim, -1)
+    assert where(datacenter.place([demand(4)])) is None
+    preemptor = datacenter.place([demand(4)], When.SOON)
+    assert datacenter.has_room(preemptor, When.SOON)
+    assert not datacenter.has_room(preemptor)
+    datacenter.charge(preemptor, 1)
+    assert datacenter.place([demand(2)]).cause.available == 1
+
+
+def test_a_placement_is_borne_until_its_node_shrinks_or_goes():
+    datacenter = datacenter_of({"b1-r1-n1": 3})
+    occupy(datacenter, placed := datacenter.place([demand(3)]))
+    assert datacenter.bears(placed)
+    for changed in (node("b1-r1-n1", 2), None):
+        datacenter.set_node("b1-r1-n1", changed)
+        assert not datacenter.bears(placed)
 
 
 def test_a_leader_on_a_failed_node_stays_in_the_rack_of_its_workers():
@@ -133,7 +140,7 @@ def test_a_leader_on_a_failed_node_stays_in_the_rack_of_its_workers():
     demands = [demand(1, name="leader", pod={"nodeSelector": {BLOCK: "b1"}}, cpus=2, **group), demand(1, **group)]
     demands.reverse()
     placed = datacenter.place(demands)
-    datacenter.occupy(placed)
+    occupy(datacenter, placed)
     for name, cpus in {"b1-r2-n1": 2, "b1-r1-n3": 5}.items():
         datacenter.set_node(name, node(name, cpus))
     assert where(datacenter.replace_host(demands, placed, "b1-r1-n1"), "leader") == {"b1-r1-n3": 1}

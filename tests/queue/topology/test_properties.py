@@ -4,9 +4,9 @@ from collections import Counter
 
 from hypothesis import assume, given, settings, strategies as st
 
-from tests.queue.topology.floor import HOST, LEVELS, RACK, add_flavor, datacenter_of, demand, node, where
+from tests.queue.topology.floor import HOST, LEVELS, RACK, add_flavor, datacenter_of, demand, needs, node, occupy, where
 from trimtab.queue.api.topology import TopologyAssignment
-from trimtab.queue.topology import Misfit
+from trimtab.queue.topology import Misfit, When
 from trimtab.queue.topology.demands import layers_of
 from trimtab.queue.topology.encoding import MAX_SLICES, compress, expand
 
@@ -27,7 +27,7 @@ def demands(draw, name="main", group=None):
 
 
 def cpus_of(asked):
-    return asked.requests["cpu"] // 1000
+    return dict(asked.needs).get("cpu", 0) // 1000
 
 
 def domain_of(name, level):
@@ -112,18 +112,18 @@ def test_a_leader_group_is_placed_exactly_if_some_node_can_host_the_leader(cpus,
         assert not level or totals(where(placed), level).keys() == totals(where(placed, "leader"), level).keys()
 
 
-@given(clusters, demands("first"), demands("second"), st.booleans())
-def test_pod_sets_do_not_get_the_same_room_and_placing_takes_none(cpus, first, second, empty):
+@given(clusters, demands("first"), demands("second"), st.sampled_from(When))
+def test_pod_sets_do_not_get_the_same_room_and_placing_takes_none(cpus, first, second, when):
     datacenter = datacenter_of(cpus)
-    placed = datacenter.place([first, second], empty=empty)
-    assert datacenter.place([first, second], empty=empty) == placed
+    placed = datacenter.place([first, second], when)
+    assert datacenter.place([first, second], when) == placed
     if not isinstance(placed, Misfit):
         assert_within(cpus, (first, where(placed, "first")), (second, where(placed, "second")))
 
 
 changes = st.one_of(
     st.tuples(st.just("node"), names, st.none() | st.tuples(st.integers(0, 9), st.sampled_from(["r1", "r2", "r3"]))),
-    st.tuples(st.just("pod"), st.integers(0, 2), st.none() | st.tuples(names, st.just({"cpu": 2000}))),
+    st.tuples(st.just("pod"), st.integers(0, 2), st.none() | st.tuples(names, st.just(needs(2)))),
     st.tuples(st.just("admit"), st.integers(0, 1), st.sampled_from(["f", "racks"])),
     st.tuples(st.just("finish"), st.none(), st.none()),
 )
@@ -139,7 +139,7 @@ def test_after_any_changes_the_answers_are_those_of_a_fresh_start(cpus, history,
     def fresh():
         datacenter = datacenter_of({})
         for placement in admitted:
-            datacenter.occupy(placement)
+            occupy(datacenter, placement)
         for key, bound in pods.items():
             datacenter.set_pod(key, bound)
         for name, each in nodes.items():
@@ -156,14 +156,14 @@ def test_after_any_changes_the_answers_are_those_of_a_fresh_start(cpus, history,
             pods[which] = value
             kept.set_pod(which, value)
         elif kind == "finish" and admitted:
-            kept.vacate(admitted.pop(0))
+            occupy(kept, admitted.pop(0), -1)
         elif kind == "admit" and where(placed := kept.place(workloads[which] if value == "f" else by_rack)):
-            kept.occupy(placed)
+            occupy(kept, placed)
             admitted.append(placed)
         restarted = fresh()
         for workload in (*workloads, by_rack):
             assert kept.place(workload) == restarted.place(workload)
-        assert kept.place(workloads[0], empty=True) == restarted.place(workloads[0], empty=True)
+        assert kept.place(workloads[0], When.EVER) == restarted.place(workloads[0], When.EVER)
 
 
 @settings(max_examples=300)
@@ -172,7 +172,7 @@ def test_a_replacement_moves_only_the_lost_pods_and_keeps_every_constraint(cpus,
     datacenter = datacenter_of(cpus)
     before = where(placed := datacenter.place([asked]))
     assume(before)
-    datacenter.occupy(placed)
+    occupy(datacenter, placed)
     lost = list(before)[which % len(before)]
     after = where(datacenter.replace_host([asked], placed, lost))
     if after is None:

@@ -1,10 +1,23 @@
 """Topology-aware scheduling: which nodes the pods of a Workload get.
 
-What is exported here is pure. `controllers` connects it to a cluster.
+What is exported here is pure. `controllers` acts on it in a cluster.
 """
 
-from trimtab.queue.topology.datacenter import Datacenter, flavor_mismatch
-from trimtab.queue.topology.demands import Demand, asks_for_topology
+from trimtab.queue.topology.datacenter import Datacenter
+from trimtab.queue.topology.demands import Demand, asks_for_topology, request_fault
+from trimtab.queue.topology.ledger import When
+from trimtab.queue.topology.nodes import Needs, NodeFilter, needs_of
 from trimtab.queue.topology.results import Misfit, Placement
 
-__all__ = ["Datacenter", "Demand", "Misfit", "Placement", "asks_for_topology", "flavor_mismatch"]
+__all__ = [
+    "Datacenter",
+    "Demand",
+    "Misfit",
+    "Needs",
+    "NodeFilter",
+    "Placement",
+    "When",
+    "asks_for_topology",
+    "needs_of",
+    "request_fault",
+]

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from msgspec import Struct
 
-from trimtab.kube.builtin.pods import PodSpec
 from trimtab.queue.api.topology import SliceConstraint, TopologyRequest
-
-Amounts = Mapping[str, int]
-"""Millicores of CPU, and whole units of anything else."""
-
-Needs = tuple[tuple[str, int], ...]
-"""Amounts above zero, in a form that can be a key."""
+from trimtab.queue.topology.nodes import Needs, NodeFilter
 
 _ANYWHERE = TopologyRequest(unconstrained=True)
 
@@ -25,19 +19,10 @@ class Demand(Struct, frozen=True):
     name: str
     flavor: str
     count: int
-    requests: Amounts
+    needs: Needs
     """Of one pod, as the kubelet counts them: nothing is transformed or excluded as it may be for quota."""
-    pod: PodSpec
+    nodes: NodeFilter
     request: TopologyRequest | None = None
-
-    @property
-    def needs(self) -> Needs:
-        return needs_of(self.requests)
-
-
-def needs_of(requests: Amounts) -> Needs:
-    """All that one pod takes of a node, which includes one of its places for pods."""
-    return tuple(sorted(need for need in {**requests, "pods": 1}.items() if need[1] > 0))
 
 
 def asks_for_topology(request: TopologyRequest | None) -> bool:
@@ -115,6 +100,15 @@ def goal_of(request: TopologyRequest | None, levels: Sequence[str]) -> Goal:
     if slicing.level < level:
         raise Unsatisfiable(f"its slices, by {levels[slicing.level]}, are wider than the {named} that is to hold them")
     return Goal(level, request.required is not None, named is None or bool(request.unconstrained), slicing)
+
+
+def request_fault(request: TopologyRequest | None, levels: Sequence[str]) -> str:
+    """Why a topology with these levels could never meet the request, or nothing."""
+    try:
+        goal_of(request, levels)
+    except Unsatisfiable as fault:
+        return str(fault)
+    return ""
 
 
 def slicing_of(layers: Sequence[SliceConstraint], levels: Sequence[str]) -> Slicing:

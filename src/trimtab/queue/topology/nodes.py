@@ -6,8 +6,22 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from trimtab.kube.builtin.pods import Node, NodeSelector, PodSpec, Taint, Toleration
-from trimtab.queue.topology.demands import Amounts
+from trimtab.kube.builtin.pods import Node, NodeSelector, ResourceList, Taint, Toleration
+
+Amounts = Mapping[str, int]
+"""Millicores of CPU, and whole units of anything else."""
+
+Needs = tuple[tuple[str, int], ...]
+"""Amounts above zero, in a form that can be a key."""
+
+
+def needs_of(requests: ResourceList) -> Needs:
+    """All that one pod takes of a node, which includes one of its places for pods."""
+    return tuple(sorted(need for need in (_amounts(requests) | {"pods": 1}).items() if need[1] > 0))
+
+
+def _amounts(resources: ResourceList) -> dict[str, int]:
+    return {name: amount.milli if name == "cpu" else amount.units for name, amount in resources.items()}
 
 
 class Machine(Struct, frozen=True):
@@ -23,22 +37,17 @@ class Machine(Struct, frozen=True):
         """None while it is cordoned or not ready."""
         if node.spec.unschedulable or not node.ready:
             return None
-        allocatable = {
-            resource: amount.milli if resource == "cpu" else amount.units
-            for resource, amount in node.status.allocatable.items()
-        }
         taints = tuple(taint for taint in node.spec.taints if taint.repels)
-        return cls(node.name, node.metadata.labels, taints, allocatable)
+        return cls(node.name, node.metadata.labels, taints, _amounts(node.status.allocatable))
 
 
 class NodeFilter(Struct, frozen=True):
-    selector: tuple[tuple[str, str], ...]
-    affinity: NodeSelector | None
-    tolerations: tuple[Toleration, ...]
+    selector: tuple[tuple[str, str], ...] = ()
+    affinity: NodeSelector | None = None
+    tolerations: tuple[Toleration, ...] = ()
 
-    @classmethod
-    def of(cls, pod: PodSpec, added: tuple[Toleration, ...]) -> NodeFilter:
-        return cls(tuple(sorted(pod.node_selector.items())), pod.required_nodes, pod.tolerations + added)
+    def tolerating(self, more: tuple[Toleration, ...]) -> NodeFilter:
+        return NodeFilter(self.selector, self.affinity, self.tolerations + more)
 
     def objection(self, machine: Machine) -> str:
         """What keeps the pod off that node, or nothing."""

@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from trimtab.queue.topology.demands import Demand, Goal, goal_of, layers_of, level_of, slicing_of
 from trimtab.queue.topology.encoding import Values
+from trimtab.queue.topology.ledger import When
 from trimtab.queue.topology.results import Claim, Misfit
-from trimtab.queue.topology.site import Ledger, Site
+from trimtab.queue.topology.site import Site
 from trimtab.queue.topology.tree import Domain
 
 
 def repair(
-    site: Site, ledger: Ledger, demand: Demand, claim: Claim, host: str, companions: Iterable[Claim]
+    site: Site, demand: Demand, claim: Claim, host: str, companions: Iterable[Claim]
 ) -> tuple[Claim, Claim] | Misfit:
     """The whole new claim, and the part of it that is new. `companions` are those of the same leader group.
 
@@ -34,7 +35,7 @@ def repair(
         near = (leaves[at] for each in (claim, *companions) for at in each.pods if at in leaves and at != lost)
         within = next((leaf.path[: goal.level + 1] for leaf in near), ())
     among = [leaf for leaf in leaves.values() if leaf.path[: len(within)] == within and leaf.address != lost]
-    found = site.place(replace(demand, count=missing), None, goal, ledger, among)
+    found = site.place(replace(demand, count=missing), None, goal, When.NOW, among)
     if isinstance(found, Misfit):
         return found
     staying.update({leaves[address]: pods for address, pods in found[0].pods.items()})

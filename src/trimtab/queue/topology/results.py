@@ -2,46 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from msgspec import Struct
 
 from trimtab.queue.api import Admission
 from trimtab.queue.api.topology import HOSTNAME, TopologyAssignment
-from trimtab.queue.topology.demands import Demand, Needs
 from trimtab.queue.topology.encoding import Values, compress, expand
+from trimtab.queue.topology.nodes import Needs
 
 _SHOWN_OBSTACLES = 4
+
+
+HOSTS = ""
+"""The scope of all flavors that place pods on single nodes, since they may share those. Any other is its own."""
+
+
+def scope_of(flavor: str, levels: Values) -> str:
+    return HOSTS if levels[-1] == HOSTNAME else flavor
 
 
 class Claim(Struct, frozen=True):
     """Where the pods of one pod set go."""
 
     pod_set: str
-    flavor: str
+    scope: str
     needs: Needs
     levels: Values
     pods: Mapping[Values, int]
     """In the order of their ranks."""
 
-    @classmethod
-    def recorded(cls, demand: Demand, assignment: TopologyAssignment) -> Claim:
-        levels, pods = assignment.levels, expand(assignment)
-        if len(levels) > 1 and levels[-1] == HOSTNAME:
-            levels, pods = levels[-1:], {values[-1:]: count for values, count in pods.items()}
-        return cls(demand.name, demand.flavor, demand.needs, levels, pods)
-
 
 class Placement(Struct, frozen=True):
     """Where the pods of a Workload go."""
 
-    claims: tuple[Claim, ...] = ()
+    claims: tuple[Claim, ...]
 
     @classmethod
-    def recorded(cls, demands: Iterable[Demand], admission: Admission) -> Placement:
-        """What a Workload's status says that it was given."""
-        given = {entry.name: entry.topology_assignment for entry in admission.pod_set_assignments}
-        return cls(tuple(Claim.recorded(demand, found) for demand in demands if (found := given.get(demand.name))))
+    def of(cls, claims: Iterable[Claim]) -> Placement:
+        return cls(tuple(sorted(claims, key=lambda claim: (claim.pod_set, claim.scope))))
+
+    @classmethod
+    def recorded(cls, admission: Admission, needs: Callable[[str], Needs]) -> Placement | None:
+        """What a Workload's status says that it was given. `needs` tells those of a pod set by its name."""
+        claims = []
+        for given in admission.pod_set_assignments:
+            if assignment := given.topology_assignment:
+                levels, pods = assignment.levels, expand(assignment)
+                if len(levels) > 1 and levels[-1] == HOSTNAME:
+                    levels, pods = levels[-1:], {values[-1:]: count for values, count in pods.items()}
+                scopes = {scope_of(flavor, levels) for flavor in given.flavors.values()}
+                claims += [Claim(given.name, scope, needs(given.name), levels, pods) for scope in scopes]
+        return cls.of(claims) if claims else None
 
     def assignment(self, pod_set: str) -> TopologyAssignment | None:
         return next((compress(claim.levels, claim.pods) for claim in self.claims if claim.pod_set == pod_set), None)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
+from functools import partial
 
-from trimtab.kube.builtin.pods import Toleration
+from trimtab.queue.api.queues import ResourceFlavorSpec
 from trimtab.queue.topology.demands import Demand, Goal
-from trimtab.queue.topology.encoding import Values
-from trimtab.queue.topology.nodes import NodeFilter
-from trimtab.queue.topology.results import Claim, Misfit, Shortage
+from trimtab.queue.topology.ledger import Ledger, When
+from trimtab.queue.topology.results import Claim, Misfit, Shortage, scope_of
 from trimtab.queue.topology.search import choose
 from trimtab.queue.topology.tally import Shape, Tally
 from trimtab.queue.topology.tree import Domain, Leaf, Tree
@@ -17,51 +16,31 @@ from trimtab.queue.topology.tree import Domain, Leaf, Tree
 KEPT_TALLIES = 64
 
 
-class Ledger:
-    """What is taken, at each address. An entry outlasts its node, which may come back."""
-
-    def __init__(self) -> None:
-        self.taken: dict[Values, dict[str, int]] = {}
-
-    def add(self, claim: Claim, sign: int) -> None:
-        for address, pods in claim.pods.items():
-            amounts = self.taken.setdefault(address, {})
-            for resource, amount in claim.needs:
-                amounts[resource] = amounts.get(resource, 0) + sign * pods * amount
-            if not any(amounts.values()):
-                del self.taken[address]
-
-
 class Site:
     """A flavor's tree, with tallies for the shapes that were asked about last."""
 
-    def __init__(self, tree: Tree, tolerations: tuple[Toleration, ...], fill_gaps: bool) -> None:
-        self.tree = tree
-        self.tolerations = tolerations
+    def __init__(self, tree: Tree, spec: ResourceFlavorSpec, ledger: Ledger, fill_gaps: bool) -> None:
+        self.tree, self.spec, self.ledger = tree, spec, ledger
         self._fill_gaps = fill_gaps
-        self._tallies: OrderedDict[tuple[Shape, Ledger], Tally] = OrderedDict()
+        self._tallies: dict[tuple[Shape, When], Tally] = {}
 
     def changed(self, leaves: Collection[Leaf]) -> None:
-        for key, tally in list(self._tallies.items()):
+        for tally in self._tallies.values():
             tally.stale.update(leaves)
-            # Where nodes come and go, a tally that nobody asks would otherwise collect them without end.
-            if len(tally.stale) > 2 * len(self.tree.leaves):
-                del self._tallies[key]
 
-    def charged(self, ledger: Ledger, addresses: Iterable[Values]) -> None:
-        leaves = list(filter(None, map(self.tree.leaves.get, addresses)))
-        for (_, counted), tally in self._tallies.items():
-            if counted is ledger:
-                tally.stale.update(leaves)
+    def forget_neglected(self) -> None:
+        """Where nodes come and go, a tally that nobody asks would collect the departed without end."""
+        limit = 2 * len(self.tree.leaves)
+        self._tallies = {key: tally for key, tally in self._tallies.items() if len(tally.stale) <= limit}
 
     def place(
-        self, workers: Demand, leader: Demand | None, goal: Goal, ledger: Ledger, among: Collection[Leaf] | None = None
+        self, workers: Demand, leader: Demand | None, goal: Goal, when: When, among: Collection[Leaf] | None = None
     ) -> list[Claim] | Misfit:
         if workers.count < (size := goal.slicing.units[0]):
             return Misfit(workers.name, workers.flavor, f"its {workers.count} pods do not make a slice of {size}")
-        beside = (leader.needs, NodeFilter.of(leader.pod, self.tolerations)) if leader else None
-        shape = Shape(workers.needs, NodeFilter.of(workers.pod, self.tolerations), goal.slicing, beside)
-        tally = self._tally(shape, ledger) if among is None else Tally(self.tree, shape, ledger.taken, among)
+        beside = (leader.needs, leader.nodes.tolerating(self.spec.tolerations)) if leader else None
+        shape = Shape(workers.needs, workers.nodes.tolerating(self.spec.tolerations), goal.slicing, beside)
+        tally = self._kept_tally(shape, when) if among is None else self._new_tally(shape, when, among)
         tally.refresh()
         choice = choose(tally, goal, workers.count, fill_gaps=self._fill_gaps)
         if choice is None:
@@ -76,14 +55,16 @@ class Site:
         levels = self.tree.address_levels
         paths = sorted((leaf.path, count) for leaf, count in pods.items() if count)
         addresses = {path[-len(levels) :]: count for path, count in paths}
-        return Claim(demand.name, demand.flavor, demand.needs, levels, addresses)
+        return Claim(demand.name, scope_of(demand.flavor, levels), demand.needs, levels, addresses)
 
-    def _tally(self, shape: Shape, ledger: Ledger) -> Tally:
-        key = (shape, ledger)
-        tally = self._tallies.pop(key, None) or Tally(self.tree, shape, ledger.taken)
-        self._tallies[key] = tally
+    def _new_tally(self, shape: Shape, when: When, leaves: Collection[Leaf]) -> Tally:
+        return Tally(self.tree, shape, partial(self.ledger.taken, when), leaves)
+
+    def _kept_tally(self, shape: Shape, when: When) -> Tally:
+        tally = self._tallies.pop((shape, when), None) or self._new_tally(shape, when, self.tree.leaves.values())
+        self._tallies[shape, when] = tally
         if len(self._tallies) > KEPT_TALLIES:
-            self._tallies.popitem(last=False)
+            del self._tallies[next(iter(self._tallies))]
         return tally
 
     def _shortage(self, tally: Tally, goal: Goal, count: int) -> Shortage:

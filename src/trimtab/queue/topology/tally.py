@@ -8,19 +8,18 @@ from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection
 
 from msgspec import Struct
 
-from trimtab.queue.topology.demands import Amounts, Needs, Slicing
+from trimtab.queue.topology.demands import Slicing
 from trimtab.queue.topology.encoding import Values
-from trimtab.queue.topology.nodes import NodeFilter
+from trimtab.queue.topology.nodes import Amounts, Needs, NodeFilter
 from trimtab.queue.topology.tree import Domain, Leaf, Tree
 
 Rank = tuple[int, int, Values]
 """Units, pods and path. In this order the tightest domain comes first."""
 
-_NOTHING: Amounts = {}
 _ENDLESS = 2**63
 
 
@@ -47,13 +46,10 @@ _NONE = Capacity(0, 0)
 
 
 class Tally:
-    def __init__(
-        self, tree: Tree, shape: Shape, taken: Mapping[Values, Amounts], leaves: Collection[Leaf] | None = None
-    ) -> None:
-        """Counts all the leaves of the tree, or only those given."""
+    def __init__(self, tree: Tree, shape: Shape, taken: Callable[[Values], Amounts], leaves: Collection[Leaf]) -> None:
         self.tree = tree
         self.shape = shape
-        self.stale: set[Leaf] = set(tree.leaves.values() if leaves is None else leaves)
+        self.stale: set[Leaf] = set(leaves)
         """Whoever changes the tree or what is taken notes the leaves here."""
         self.total_units = 0
         self.obstacles: Counter[str] = Counter()
@@ -117,7 +113,7 @@ class Tally:
             return _NONE
         if leaf.host and (objection := shape.nodes.objection(leaf.host)):
             return Capacity(0, 0, None, objection)
-        taken = self._taken.get(leaf.address, _NOTHING)
+        taken = self._taken(leaf.address)
         pods, scarcest = _times(shape.needs, leaf.room, taken)
         beside_leader = self._count_beside(leaf, taken, *shape.leader) if shape.leader else None
         return Capacity(pods // unit, pods, beside_leader, "" if pods else f"a lack of {scarcest}")

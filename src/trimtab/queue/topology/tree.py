@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from trimtab.queue.api.topology import HOSTNAME
-from trimtab.queue.topology.demands import Amounts
 from trimtab.queue.topology.encoding import Values
-from trimtab.queue.topology.nodes import Machine
+from trimtab.queue.topology.nodes import Amounts, Machine
 
 
 class Domain:
