@@ -4,7 +4,8 @@
         --versus 'python -m benchmarks.peers.kueue BINARY CHECKOUT --config {config}'
 
 BINARY is Kueue 0.19 and CHECKOUT its source. Both subjects get the same CRDs and the same Configuration, whose
-path takes the place of {config}. The cases are described in cases.py. A run fails if quota is ever exceeded.
+path takes the place of {config}. The cases are described in cases.py and topology.py. A run fails if quota is
+ever exceeded.
 """
 
 import argparse
@@ -17,14 +18,16 @@ from pathlib import Path
 import uvloop
 
 from benchmarks.harness import TRIMTAB, Figures, Subject, compare, fresh_plane, parser
-from benchmarks.queue.cases import CASES
+from benchmarks.queue import cases
 from benchmarks.queue.run import Run
+from benchmarks.queue.topology import topology
 from trimtab.kube.model import Json
 from trimtab.local.ports import free_port
 from trimtab.queue.api import KINDS
 from trimtab.runtime.crd import crd_for
 from trimtab.testing.driver import Driver
 
+CASES = cases.CASES | {"topology": topology}
 HIGHER_IS_BETTER = ("admissions_per_s", "jobs_per_s")
 LOWER_IS_BETTER = ("drain_s", "first_admission_s", "p50_ms", "p99_ms")
 COSTS = ("writes_per_object", "cpu_s", "plane_cpu_s", "peak_rss_mb")

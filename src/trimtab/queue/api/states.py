@@ -6,7 +6,7 @@ from datetime import datetime
 
 from trimtab.kube.status import Condition, find_condition, holds
 from trimtab.queue.api import conditions, keys, reasons
-from trimtab.queue.api.workload import AdmissionCheckState, CheckState, Workload
+from trimtab.queue.api.workload import AdmissionCheckState, CheckState, PodSetUpdate, Workload
 
 
 def condition_if(workload: Workload, type: str, status: bool = True) -> Condition | None:
@@ -74,6 +74,11 @@ def is_backing_off(workload: Workload) -> bool:
 
 def checks_in(workload: Workload, *states: CheckState) -> list[AdmissionCheckState]:
     return [check for check in workload.status.admission_checks if check.state in states]
+
+
+def pod_set_updates(workload: Workload, pod_set: str) -> list[PodSetUpdate]:
+    """What the checks that have passed add to the pods."""
+    return [each for check in checks_in(workload, "Ready") for each in check.pod_set_updates if each.name == pod_set]
 
 
 def is_held_back(workload: Workload) -> bool:

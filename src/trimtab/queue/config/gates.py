@@ -16,6 +16,8 @@ HONOURED = _gates(
     AdmissionFairSharing FinishOrphanedWorkloads LocalQueueMetrics MetricForWorkloadCreationLatency MetricsForCohorts
     QuotaCheckStrategy
     AssignQueueLabelsForPods ElasticJobsViaWorkloadSlices PartialAdmission ReclaimablePods TopologyAwareScheduling
+    TASFailedNodeReplacement TASFailedNodeReplacementFailFast TASProfileMixed TASReplaceNodeOnNodeTaints
+    TASReplaceNodeOnPodTermination
     """,
 )
 """Both values work as they do in Kueue. These are the defaults."""
@@ -31,6 +33,7 @@ FIXED = _gates(
     PropagateBatchJobLabelsToWorkload SkipFinalizersForPodsSuspendedByParent
     SkipReassignmentForPodOwnedWorkloads TASValidateWorkloadSliceSize ValidateRayAndSparkJobUpdates
     WorkloadIdentifierAnnotations WorkloadValidateResourcesAreNonNegative WorkloadValidationForPodSetMetadata
+    TASHandleOverlappingFlavors TASMultiLayerTopology
     """,
 ) | _gates(
     False,
@@ -55,6 +58,7 @@ WITHOUT_MEANING = frozenset(
         ExposeFlavorsInLocalQueue FlavorFungibilityPreserveScanProgress RecomputeAssignmentUponPreemptionTargetsOverlap
         RemoveFinalizersWithStrictPatch SanitizePodSets SchedulerLongRequeueInterval SchedulingEquivalenceHashing
         SkipAncestorCheckForDeletedWorkloads TASCacheNodeMatchResults TASCacheTopologyTree TASCachingRemainingResources
+        TASAssignmentsEncodingByHostnamePrefix TASRecomputeAssignmentWithinSchedulingCycle
         SparkApplicationIntegration TLSOptions VectorizedResourceRequests WorkloadRequestUseMergePatch
         """
         # These belong to parts of Kueue that trimtab does not have.
@@ -64,9 +68,7 @@ WITHOUT_MEANING = frozenset(
         MultiKueueAdaptersForCustomJobs MultiKueueBatchJobWithManagedBy MultiKueueIncrementalDispatcherConfig
         MultiKueueIncrementalDispatcherRespectConfigOrder MultiKueueRedoAdmissionOnEvictionInWorker
         MultiKueueRemoteSpecSync MultiKueueWaitForWorkloadAdmitted ProvisioningACC
-        TASAssignmentsEncodingByHostnamePrefix TASFailedNodeReplacement TASFailedNodeReplacementFailFast
-        TASHandleOverlappingFlavors TASMultiLayerTopology TASProfileMixed TASRecomputeAssignmentWithinSchedulingCycle
-        TASReplaceNodeOnNodeTaints TASReplaceNodeOnPodTermination VisibilityOnDemand
+        VisibilityOnDemand
         """,
     )
 )

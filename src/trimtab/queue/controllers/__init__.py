@@ -7,8 +7,12 @@ from trimtab.queue.config import Configuration
 from trimtab.queue.controllers.flavors import resource_flavors
 from trimtab.queue.controllers.scheduling import scheduling
 from trimtab.queue.controllers.statuses import Statuses
+from trimtab.queue.topology.controllers import Placements, topologies, ungater
 
 
 def parts(config: Configuration) -> list[Part]:
-    statuses = Statuses(config)
-    return [scheduling(config, statuses), *statuses.controllers, resource_flavors()]
+    statuses, placements = Statuses(config), Placements(config)
+    found: list[Part] = [scheduling(config, statuses, placements), *statuses.controllers, resource_flavors()]
+    if config.enabled("TopologyAwareScheduling"):
+        found += [placements.controller, ungater(), topologies()]
+    return found

@@ -15,23 +15,24 @@ from trimtab.queue.controllers.explanations import Explanations
 from trimtab.queue.controllers.statuses import Statuses
 from trimtab.queue.metrics import History
 from trimtab.queue.scheduler import KINDS, Intake, Scheduler
+from trimtab.queue.topology.controllers import Placements
 
 GRACE_SECONDS = 0.0
 SLICE_SECONDS = 0.005
 """How long the scheduler computes before webhooks and Lease renewals get a turn."""
 
 
-def scheduling(config: Configuration, statuses: Statuses) -> Task:
+def scheduling(config: Configuration, statuses: Statuses, placements: Placements) -> Task:
     async def run(cluster: Cluster) -> None:
-        await Term(config, cluster, statuses).run()
+        await Term(config, cluster, statuses, placements).run()
 
     rights = [Right(Workload, "patch", subresource="status")]
     return Task("scheduler", run, watches=KINDS, rights=rights)
 
 
 class Term:
-    def __init__(self, config: Configuration, cluster: Cluster, statuses: Statuses) -> None:
-        self._cluster, self._statuses = cluster, statuses
+    def __init__(self, config: Configuration, cluster: Cluster, statuses: Statuses, placements: Placements) -> None:
+        self._cluster, self._statuses, self._placements = cluster, statuses, placements
         self._scheduler = Scheduler(config, GRACE_SECONDS)
         self._intake = Intake(config, self._scheduler)
         self._news = asyncio.Event()
@@ -44,6 +45,7 @@ class Term:
                 unreadable = partial(self._unreadable, kind)
                 subscriptions.enter_context(cluster.cache.subscribe(kind, self._changed, unreadable, replay=False))
                 await self._take_in(kind)
+            subscriptions.enter_context(self._placements.through(scheduler, self._intake, self._news.set))
             async with asyncio.TaskGroup() as tasks:
                 decisions = Decisions(cluster, scheduler, self._intake, tasks, self._news.set)
                 explanations = Explanations(cluster, scheduler, decisions)

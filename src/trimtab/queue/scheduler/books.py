@@ -9,6 +9,7 @@ from operator import attrgetter
 from trimtab.kube.resource import Key
 from trimtab.queue.scheduler.entries import Entry, Plan, Stage
 from trimtab.queue.scheduler.queues import Claim, Queue, Tree
+from trimtab.queue.topology import Placement
 
 
 class Books:
@@ -18,10 +19,18 @@ class Books:
         """The queues that have planned entries, in the order in which they get to write."""
         self.unexplained = OrderedDict[Key, None]()
         """Workloads whose reason for waiting may have changed."""
+        self.placing: dict[Queue, None] = {}
+        """The queues that have a flavor with a topology."""
 
     def stir(self, tree: Tree) -> None:
         tree.stirred = True
         self.unsettled[tree] = None
+
+    def stir_for_nodes(self) -> None:
+        """Trees share no quota, but they may well share nodes."""
+        for queue in self.placing:
+            if queue.lines or queue in queue.tree.claims:
+                self.stir(queue.tree)
 
     def contend(self, queue: Queue) -> None:
         queue.tree.contenders[queue] = None
@@ -89,12 +98,27 @@ class Books:
         if stage is Stage.PLANNED:
             self._unplan(entry)
         entry.stage, entry.plan, entry.claimed_by, entry.usage = Stage.ASIDE, None, None, {}
+        entry.placement = None
         return None
+
+    def move(self, entry: Entry, placement: Placement | None) -> None:
+        """Changes the nodes of an entry that holds quota."""
+        datacenter = entry.queue.datacenter
+        for each, sign in ((entry.placement, -1), (placement, 1)):
+            if each:
+                datacenter.charge_actual(each, sign)
+                if not entry.claimed_by:
+                    datacenter.charge(each, sign)
+        entry.placement = placement
+        self.stir_for_nodes()
 
     def withdraw(self, entry: Entry) -> None:
         """Takes back a decision that nobody has been told of."""
+        placed = entry.placement
         self.lift(entry)
         self.wait(entry)
+        if placed:
+            self.stir_for_nodes()
 
     def withdraw_all(self, tree: Tree) -> None:
         for claim in list(tree.claims.values()):
@@ -110,6 +134,7 @@ class Books:
     def _seat(self, entry: Entry, plan: Plan, stage: Stage, now: float) -> None:
         entry.queue.dequeue(entry)
         entry.stage, entry.plan, entry.usage, entry.since = stage, plan, plan.usage, now
+        entry.placement = plan.placement
         entry.queue.seat(entry)
         self._anticipate(entry, 1)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from trimtab.kube.resource import Key
@@ -22,6 +23,7 @@ from trimtab.queue.scheduler.rounds import Round
 from trimtab.queue.scheduler.rules import MISSING, Rules
 from trimtab.queue.scheduler.tally import Tally
 from trimtab.queue.scheduler.tickets import Ticket
+from trimtab.queue.topology import Datacenter, Placement
 
 
 class Reserve(NamedTuple):
@@ -44,7 +46,9 @@ class Scheduler:
         """A Workload is not evicted in the first `grace` seconds of its reservation. Its preemptor waits."""
         self.config, self._grace = config, grace
         self._one_at_a_time = bool(config.pods_ready and config.pods_ready.block_admission)
-        self._forest, self._books = Forest(config), Books()
+        self.datacenter = Datacenter(fill_gaps=config.enabled("TASProfileMixed"))
+        """Whoever adds room to it calls `nodes_grew`."""
+        self._forest, self._books = Forest(config, self.datacenter), Books()
         self._entries: dict[Key, Entry] = {}
         self._preemptions: list[Preempt] = []
         self._evictions_due: dict[Tree, float] = {}
@@ -66,6 +70,9 @@ class Scheduler:
         for entry in reversed(waiting):
             queue.dequeue(entry)
         queue.follow(rules or MISSING)
+        books.placing.pop(queue, None)
+        if queue.rules.terrain.levels:
+            books.placing[queue] = None
         self._forest.attach(queue, queue.rules.spec.cohort_name)
         for entry in waiting:
             books.wait(entry)
@@ -79,6 +86,10 @@ class Scheduler:
             self.consumption.pop(key, None)
         elif settings := self.config.admission_fair_sharing:
             self.consumption.setdefault(key, Consumption(settings)).follow(queue)
+
+    def nodes_grew(self) -> None:
+        """The opposite needs no call: a plan that has lost its nodes is found out when it is about to be written."""
+        self._books.stir_for_nodes()
 
     def sample(self, queue_name: str, local_queue: Key, now: float) -> None:
         """Adds a LocalQueue's present usage to its average."""
@@ -115,6 +126,7 @@ class Scheduler:
             entry.stage in (Stage.SENT, Stage.HOLDING)
             and (ticket.queue, ticket.priority) == (entry.queue.name, entry.priority)
             and ticket.grant.usage == {account.slot: amount for account, amount in entry.usage.items()}
+            and ticket.grant.placement == (_placement(entry.ticket) if entry.ticket.grant else entry.placement)
         )
 
     def _confirm(self, entry: Entry) -> None:
@@ -135,7 +147,7 @@ class Scheduler:
             self._note_change(queue.tree)
         if grant:
             entry.usage = {queue.account(slot): amount for slot, amount in grant.usage.items()}
-            entry.since = grant.since
+            entry.since, entry.placement = grant.since, grant.placement
             books.hold(entry)
             if not grant.pods_ready:
                 self._unready.add(entry)
@@ -157,6 +169,8 @@ class Scheduler:
                     self._books.stir(queue.tree)
         elif entry.stage is not Stage.ASIDE:
             self._books.stir(queue.tree)
+            if entry.placement:
+                self._books.stir_for_nodes()
         if not expected:
             self._note_change(queue.tree)
         self._books.lift(entry)
@@ -251,11 +265,14 @@ class Scheduler:
         while len(taken) < limit and (entry := self._next_to_send()):
             plan, queue = entry.plan, entry.queue
             assert plan is not None
+            if plan.placement and not self.datacenter.bears(plan.placement):
+                self._books.withdraw(entry)
+                continue
             self._books.planning[queue] = self._books.planning.pop(queue)
             self._books.send(entry, now)
             self._unready.add(entry)
             self.unexplained.pop(entry.ticket.key, None)
-            taken.append(Reserve(entry, entry.ticket, plan.menu.admission(plan.chosen)))
+            taken.append(Reserve(entry, entry.ticket, plan.menu.admission(plan.chosen, plan.placement)))
         return taken
 
     def _next_to_send(self) -> Entry | None:
@@ -292,7 +309,26 @@ class Scheduler:
             self._drop(entry)
             self._add(entry.ticket)
 
+    @contextmanager
+    def relocating(self, key: Key, placement: Placement) -> Iterator[None]:
+        """Counts other nodes for a Workload that holds quota, while they are being written to its status."""
+        self._move(key, placement)
+        try:
+            yield
+        finally:
+            self._move(key, None)
+
+    def _move(self, key: Key, placement: Placement | None) -> None:
+        """Without a placement, back to that of its ticket."""
+        entry = self._entries.get(key)
+        if entry and entry.stage is Stage.HOLDING:
+            self._books.move(entry, placement or _placement(entry.ticket))
+
     # Questions
+
+    def placement(self, key: Key) -> Placement:
+        entry = self._entries.get(key)
+        return (entry and entry.placement) or Placement()
 
     def ticket(self, key: Key) -> Ticket | None:
         entry = self._entries.get(key)
@@ -334,3 +370,7 @@ class Scheduler:
                 self.unexplained |= dict.fromkeys(each.ticket.key for each in lane.members if each is not entry)
             lane.told = reason.message
         return reason
+
+
+def _placement(ticket: Ticket) -> Placement | None:
+    return ticket.grant.placement if ticket.grant else None

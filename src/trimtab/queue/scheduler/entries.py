@@ -11,6 +11,7 @@ from trimtab.queue.scheduler.menus import Menu, Option
 from trimtab.queue.scheduler.quota import Outlook, Usage, charge
 from trimtab.queue.scheduler.ranking import Order
 from trimtab.queue.scheduler.tickets import Ticket
+from trimtab.queue.topology import Misfit, Placement
 
 if TYPE_CHECKING:
     from trimtab.queue.scheduler.queues import Queue
@@ -47,6 +48,10 @@ class Plan(NamedTuple):
     short: frozenset[Outlook] = frozenset()
     victims: tuple[Victim, ...] | None = ()
     """None if it is short and there are no victims to be had."""
+    placement: Placement | None = None
+    """If it is not viable, where it would go were no other Workload running."""
+    misfit: Misfit | None = None
+    """Why nodes are short, where quota is not."""
 
     @property
     def viable(self) -> bool:
@@ -59,6 +64,7 @@ class Entry:
         "consumption",
         "lane",
         "order",
+        "placement",
         "plan",
         "preempted",
         "priority",
@@ -78,6 +84,7 @@ class Entry:
         self.lane: Lane | None = None
         self.plan: Plan | None = None
         self.usage = _NOTHING
+        self.placement: Placement | None = None
         self.since = 0.0
         """When it got its quota."""
         self.claimed_by: Entry | None = None
@@ -108,7 +115,11 @@ class Entry:
 
     def charge(self, sign: int) -> None:
         charge(self.usage, sign)
+        if self.placement:
+            self.queue.datacenter.charge(self.placement, sign)
 
     def charge_actual(self, sign: int) -> None:
         for account, amount in self.usage.items():
             account.actual.charge(sign * amount)
+        if self.placement:
+            self.queue.datacenter.charge_actual(self.placement, sign)

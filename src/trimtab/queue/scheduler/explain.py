@@ -13,6 +13,7 @@ from trimtab.queue.scheduler.reasons import (
     Behind,
     CohortCycle,
     Gated,
+    NoNodes,
     NoPreemption,
     NoRoom,
     Preempting,
@@ -44,6 +45,10 @@ def explain(entry: Entry) -> Reason | None:
     outcome = Chooser(entry).decide(menu)
     if isinstance(outcome, Misfit):
         return _no_room(entry, *outcome)
+    if isinstance(outcome, NoNodes):
+        return outcome
+    if not outcome.viable and outcome.misfit:
+        return NoNodes(outcome.misfit, _why_not_preempt(entry, allowed=True))
     if not outcome.viable:
         return _no_room(entry, *_first_short(outcome))
     if claim:
@@ -80,14 +85,16 @@ def _no_room(entry: Entry, part: Part, usage: Usage) -> NoRoom:
             Shortfall(account.slot, amount, max(0, queue.free(account)), account.potential, _bottleneck(account))
             for account, amount in beyond or short
         ]
-    rule: NoPreemption
-    if not queue.preempts:
-        rule = "Disabled"
-    elif not allowed:
-        rule = "WouldBorrow"
-    else:
-        rule = "Exhausted" if queue.tree.exhausted(entry) else "NoVictims"
-    return NoRoom(part.pod_sets, part.mismatches, tuple(shortfalls), rule if possible else None)
+    rule = _why_not_preempt(entry, allowed) if possible else None
+    return NoRoom(part.pod_sets, part.mismatches, tuple(shortfalls), rule)
+
+
+def _why_not_preempt(entry: Entry, allowed: bool) -> NoPreemption:
+    if not entry.queue.preempts:
+        return "Disabled"
+    if not allowed:
+        return "WouldBorrow"
+    return "Exhausted" if entry.queue.tree.exhausted(entry) else "NoVictims"
 
 
 def _bottleneck(account: Outlook) -> str:

@@ -8,11 +8,12 @@ from trimtab.queue.api.queues import CohortSpec
 from trimtab.queue.config import Configuration
 from trimtab.queue.scheduler.queues import Queue, Tree
 from trimtab.queue.scheduler.quota import Node
+from trimtab.queue.topology import Datacenter
 
 
 class Forest:
-    def __init__(self, config: Configuration) -> None:
-        self._config = config
+    def __init__(self, config: Configuration, datacenter: Datacenter) -> None:
+        self._config, self._datacenter = config, datacenter
         self.queues: dict[str, Queue] = {}
         self.cohorts: dict[str, Node] = {}
         """Also those that are only named by a member."""
@@ -24,7 +25,7 @@ class Forest:
         self._changed: dict[Node, None] = {}
 
     def queue(self, name: str) -> Queue:
-        return self.queues.get(name) or self.queues.setdefault(name, Queue(name, self._config))
+        return self.queues.get(name) or self.queues.setdefault(name, Queue(name, self._config, self._datacenter))
 
     def set_cohort(self, name: str, spec: CohortSpec | None) -> None:
         (self._defined.add if spec else self._defined.discard)(name)

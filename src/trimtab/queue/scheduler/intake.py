@@ -8,17 +8,20 @@ from collections.abc import Iterable
 from typing import Any
 
 from trimtab.kube.builtin.core import Namespace
-from trimtab.kube.builtin.pods import LimitRange, RuntimeClass
+from trimtab.kube.builtin.pods import LimitRange, Node, Pod, RuntimeClass
 from trimtab.kube.listing import Malformed
 from trimtab.kube.resource import Key, Resource
 from trimtab.kube.selectors import LabelSelector, selects
 from trimtab.kube.status import holds
+from trimtab.queue import topology
 from trimtab.queue.api import (
+    Admission,
     AdmissionCheck,
     ClusterQueue,
     Cohort,
     LocalQueue,
     ResourceFlavor,
+    Topology,
     Workload,
     conditions,
     keys,
@@ -31,8 +34,8 @@ from trimtab.queue.scheduler import salvage
 from trimtab.queue.scheduler.amounts import Slot
 from trimtab.queue.scheduler.engine import Scheduler
 from trimtab.queue.scheduler.reasons import Gated, HeldBack, NamespaceNotSelected, QueueUnusable, Reason
-from trimtab.queue.scheduler.requests import NO_LIMITS, Limits
-from trimtab.queue.scheduler.rules import Inactive, Rules
+from trimtab.queue.scheduler.requests import NO_LIMITS, Limits, pod_requests
+from trimtab.queue.scheduler.rules import MISSING, Inactive, Rules
 from trimtab.queue.scheduler.shapes import Held, Shapes, held_by
 from trimtab.queue.scheduler.tickets import Grant, Ticket
 
@@ -40,6 +43,9 @@ KINDS: tuple[type[Resource], ...] = (
     Namespace,
     LimitRange,
     RuntimeClass,
+    Pod,
+    Node,
+    Topology,
     ResourceFlavor,
     AdmissionCheck,
     Cohort,
@@ -55,10 +61,11 @@ _EVERYBODY = LabelSelector()
 class Intake:
     def __init__(self, config: Configuration, scheduler: Scheduler) -> None:
         self._config, self._scheduler = config, scheduler
-        self._shapes = Shapes(config.resources)
+        self._shapes = Shapes(config)
         self._objects: dict[type[Resource], dict[Key, Any]] = {kind: {} for kind in KINDS}
         self._limits: dict[str, Limits] = {}
         self._rules: dict[str, Rules] = {}
+        self._levels: dict[str, tuple[str, ...]] = {}
         self._unreadable_queues: dict[str, Malformed] = {}
         self._workloads: dict[Key, Workload] = {}
         """Those that hold quota or want some."""
@@ -75,6 +82,8 @@ class Intake:
         obj = new or old
         if isinstance(obj, Workload):
             return self._workload(obj.key, obj if new else None)
+        if isinstance(obj, Node | Pod):
+            return self._on_nodes(obj, new is not None)
         assert obj is not None
         known = self._objects[type(obj)]
         before = known.pop(obj.key, None)
@@ -104,6 +113,35 @@ class Intake:
             self._bars[key] = reason
         self._reissue([key])
 
+    def node_demands(self, workload: Workload) -> tuple[topology.Demand, ...] | topology.Misfit:
+        """What a Workload that holds quota needs of this cluster's nodes."""
+        admission = workload.status.admission or Admission()
+        rules = self._rules.get(admission.cluster_queue, MISSING)
+        pod_sets = self._shapes.as_admitted(workload, admission, self._limits.get(workload.namespace, NO_LIMITS))
+        siting = rules.terrain.site(pod_sets, first=False)
+        return siting if isinstance(siting, topology.Misfit) else siting.demands
+
+    def _on_nodes(self, obj: Node | Pod, present: bool) -> None:
+        datacenter = self._scheduler.datacenter
+        if isinstance(obj, Node):
+            grew = datacenter.set_node(obj.name, obj if present else None)
+        elif present and obj.spec.node_name and not obj.ended and not topology.is_placed(obj):
+            grew = datacenter.set_pod(obj.key, (obj.spec.node_name, topology.needs_of(pod_requests(obj.spec))))
+        else:
+            grew = datacenter.set_pod(obj.key, None)
+        if grew:
+            self._scheduler.nodes_grew()
+
+    def _apply_flavors(self, names: set[str]) -> None:
+        for name in names:
+            flavor = self._objects[ResourceFlavor].get(Key("", name))
+            self._levels.pop(name, None)
+            if flavor and flavor.spec.topology_name and self._config.enabled("TopologyAwareScheduling"):
+                found = self._objects[Topology].get(Key("", flavor.spec.topology_name))
+                self._levels[name] = tuple(level.node_label for level in found.spec.levels) if found else ()
+            self._scheduler.datacenter.set_flavor(name, flavor and flavor.spec, self._levels.get(name))
+        self._apply_rules([name for name, rules in self._rules.items() if names & rules.spec.flavor_names])
+
     def _setting(self, obj: Resource, present: bool) -> None:
         match obj:
             case Namespace():
@@ -117,7 +155,10 @@ class Intake:
                 self._shapes.set_overheads({each.name: each.overhead.pod_fixed for each in classes if each.overhead})
                 self._reissue(list(self._workloads))
             case ResourceFlavor():
-                self._apply_rules([name for name, rules in self._rules.items() if obj.name in rules.spec.flavor_names])
+                self._apply_flavors({obj.name})
+            case Topology():
+                flavors = self._objects[ResourceFlavor].values()
+                self._apply_flavors({flavor.name for flavor in flavors if flavor.spec.topology_name == obj.name})
             case AdmissionCheck():
                 self._apply_rules([name for name, rules in self._rules.items() if rules.spec.check_rules])
             case Cohort():
@@ -140,7 +181,7 @@ class Intake:
 
     def _rules_of(self, name: str) -> Rules | None:
         queue = self._objects[ClusterQueue].get(Key("", name))
-        rules = queue and Rules.of(queue, self._objects[ResourceFlavor], self._objects[AdmissionCheck])
+        rules = queue and Rules.of(queue, self._objects[ResourceFlavor], self._objects[AdmissionCheck], self._levels)
         if malformed := self._unreadable_queues.get(name):
             rules = rules or Rules(ClusterQueueSpec(cohort_name=salvage.cohort_of(malformed)), {})
             return rules._replace(inactive=Inactive("Unknown", f"cannot be read: {malformed.error}"))
@@ -200,7 +241,8 @@ class Intake:
             if not states.holds_quota(workload):
                 return None
             _, inherited = self._inheritance(workload, admission.cluster_queue)
-            grant = _grant(workload, inherited, run_limit)
+            placement = self._shapes.placement_of(workload, admission, self._limits.get(key.namespace, NO_LIMITS))
+            grant = _grant(workload, inherited, run_limit, placement)
             return Ticket(key, uid, local_key, admission.cluster_queue, priority, queued_at, grant=grant)
         if not states.is_queued(workload):
             gates = states.admission_gates(workload)
@@ -262,7 +304,7 @@ def _seniority(workload: Workload) -> tuple[bool, str]:
     return not states.is_reserved(workload), workload.name
 
 
-def _grant(workload: Workload, inherited: Held, run_limit: float) -> Grant:
+def _grant(workload: Workload, inherited: Held, run_limit: float, placement: topology.Placement | None) -> Grant:
     usage: dict[Slot, int] = {}
     for name, held in held_by(workload).items():
         for slot, amount in held.items():
@@ -276,6 +318,7 @@ def _grant(workload: Workload, inherited: Held, run_limit: float) -> Grant:
         evicted=states.is_evicted(workload),
         pods_ready=holds(workload.status.conditions, conditions.PODS_READY),
         ends_by=admitted.timestamp() + run_limit if admitted else math.inf,
+        placement=placement,
     )
 
 
@@ -292,6 +335,6 @@ def _essence(obj: Resource | None) -> object:
             return obj.spec, obj.deleting, obj.metadata.annotations.get(keys.BACKFILL)
         case LocalQueue():
             return obj.spec, obj.deleting
-        case LimitRange() | ResourceFlavor() | Cohort():
+        case LimitRange() | ResourceFlavor() | Topology() | Cohort():
             return obj.spec
     return None

@@ -15,9 +15,14 @@ from trimtab.queue.scheduler.amounts import Slot, quantity_of
 from trimtab.queue.scheduler.quota import Node, Outlook
 from trimtab.queue.scheduler.reasons import InvalidPods, Mismatch, Reason, Uncovered
 from trimtab.queue.scheduler.rules import Rules
+from trimtab.queue.scheduler.terrain import Siting
 from trimtab.queue.scheduler.tickets import Demand, PodShape, Shape
+from trimtab.queue.topology import Misfit, Placement
 
 Needs = tuple[tuple[Outlook, int], ...]
+
+
+_ANY_NODES = Siting()
 
 
 class Option(NamedTuple):
@@ -40,6 +45,8 @@ class Menu:
         self.shape = shape
         self.spare_pods = sum(demand.count - demand.min_count for demand in shape)
         """How many pods partial admission may leave out."""
+        self._may_need_nodes = bool(rules.terrain.levels) or any(demand.topology for demand in shape)
+        self._sitings: dict[tuple[Option, ...], Siting | Misfit] = {}
         self.fault = next(self._faults(), None)
         bundles: dict[str | int, list[Demand]] = defaultdict(list)
         for index, demand in enumerate(shape):
@@ -76,23 +83,45 @@ class Menu:
             for alternatives in self.hurdles
         )
 
-    def admission(self, chosen: Sequence[Option]) -> Admission:
-        """In the API's form. `chosen` has an option for each part."""
-        assignments = []
+    def siting(self, chosen: tuple[Option, ...]) -> Siting | Misfit:
+        """What it needs of the nodes with these flavors. `chosen` has an option for each part."""
+        if not self._may_need_nodes:
+            return _ANY_NODES
+        if chosen not in self._sitings:
+            pod_sets = ((demand, self._flavors(demand, chosen).values()) for demand in self.shape)
+            self._sitings[chosen] = self._rules.terrain.site(pod_sets)
+        return self._sitings[chosen]
+
+    def admission(self, chosen: tuple[Option, ...], placement: Placement | None = None) -> Admission:
+        """In the API's form."""
+        assignments, siting = [], self.siting(chosen)
         for demand in self.shape:
-            totals = _totals(demand)
-            flavors = {
-                resource: option.flavor
-                for part, option in zip(self.parts, chosen, strict=True)
-                if demand.name in part.pod_sets
-                for resource in part.resources
-                if resource in totals
-            }
-            usage = {resource: quantity_of(resource, totals[resource]) for resource in flavors}
+            totals, flavors = _totals(demand), self._flavors(demand, chosen)
+            usage = {resource: quantity_of(resource, totals[resource]) for resource in flavors if resource in totals}
+            delayed = isinstance(siting, Siting) and demand.name in siting.delayed
             assignments.append(
-                PodSetAssignment(name=demand.name, flavors=flavors, resource_usage=usage, count=demand.count)
+                PodSetAssignment(
+                    name=demand.name,
+                    flavors=flavors,
+                    resource_usage=usage,
+                    count=demand.count,
+                    topology_assignment=placement.assignment(demand.name) if placement else None,
+                    delayed_topology_request="Pending" if delayed else None,
+                )
             )
         return Admission(cluster_queue=self._queue.name, pod_set_assignments=tuple(assignments))
+
+    def _flavors(self, demand: Demand, chosen: Sequence[Option]) -> dict[str, str]:
+        """By resource. A leader that requests nothing has those of its workers that have a topology."""
+        bundled = {
+            resource: option.flavor
+            for part, option in zip(self.parts, chosen, strict=True)
+            if demand.name in part.pod_sets
+            for resource in part.resources
+        }
+        totals, placing = _totals(demand), self._rules.terrain.levels
+        own = {resource: flavor for resource, flavor in bundled.items() if resource in totals}
+        return own or {resource: flavor for resource, flavor in bundled.items() if flavor in placing}
 
     def _faults(self) -> Iterator[Reason]:
         covered = {resource for group in self._rules.spec.resource_groups for resource in group.covered_resources}
@@ -115,12 +144,14 @@ class Menu:
                     inherited[slot] += amount
         if not totals:
             return None
-        options, mismatches = [], []
+        options, mismatches, terrain, covered = [], [], self._rules.terrain, group.covered_resources
         for flavor in (quotas.name for quotas in group.flavors):
             spec = self._rules.flavors[flavor]
             if any(slot.flavor != flavor for slot in inherited):
                 mismatches.append(Mismatch(flavor, "is not the one that its running pods have"))
-            elif why := next((why for demand in bundle for why in _objections(demand.pod, spec)), None):
+            elif (why := next((why for demand in bundle for why in _objections(demand.pod, spec)), None)) or (
+                why := next(filter(None, (terrain.objection(each, flavor, covered) for each in bundle)), None)
+            ):
                 mismatches.append(Mismatch(flavor, why))
             else:
                 slots = (Slot(flavor, resource) for resource in totals)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from trimtab.queue import topology
 from trimtab.queue.scheduler.entries import Entry, Plan, Victim
 from trimtab.queue.scheduler.menus import Menu, Option, Part
-from trimtab.queue.scheduler.preemption import find_victims
+from trimtab.queue.scheduler.preemption import Room, find_victims
 from trimtab.queue.scheduler.quota import Outlook, Usage
 from trimtab.queue.scheduler.reach import reach
+from trimtab.queue.scheduler.reasons import NoNodes
+from trimtab.queue.topology import Placement, When
 
 # How an amount can be had, from worst to best.
 _NO_VICTIMS, _PREEMPT, _RECLAIM, _FREE = range(4)
@@ -24,6 +27,9 @@ class Misfit(NamedTuple):
 
     part: Part
     usage: Usage
+
+
+Outcome = Plan | Misfit | NoNodes
 
 
 class _Rating(NamedTuple):
@@ -44,9 +50,9 @@ class Chooser:
     def __init__(self, entry: Entry, caps: Mapping[Outlook, int] = _UNCAPPED) -> None:
         self._entry, self._queue, self._caps = entry, entry.queue, caps
         self._preempt = entry.queue.preempts and not entry.queue.tree.exhausted(entry)
-        self._searched: dict[tuple[tuple[Outlook, int], ...], tuple[tuple[Victim, ...], int] | None] = {}
+        self._searched: dict[tuple[tuple[Outlook, int], ...], Room | None] = {}
 
-    def decide(self, menu: Menu) -> Plan | Misfit:
+    def decide(self, menu: Menu) -> Outcome:
         """The full size if possible, or else the largest that partial admission allows, or else why not."""
         full = self._rotate(menu)
         if _viable(full) or not menu.spare_pods:
@@ -55,7 +61,7 @@ class Chooser:
         pods = bisect_left(range(menu.spare_pods + 1), True, lo=1, key=lambda pods: _viable(reduced(pods)))
         return reduced(pods) if pods <= menu.spare_pods else full
 
-    def _rotate(self, menu: Menu) -> Plan | Misfit:
+    def _rotate(self, menu: Menu) -> Outcome:
         """After a failure, each part that stopped short of its last flavor goes on from the next one."""
         starts: tuple[int, ...] = (0,) * len(menu.parts)
         first, resume = self._assign(menu, starts)
@@ -68,7 +74,7 @@ class Chooser:
                     return outcome
         return first
 
-    def _assign(self, menu: Menu, starts: tuple[int, ...]) -> tuple[Plan | Misfit, tuple[int, ...]]:
+    def _assign(self, menu: Menu, starts: tuple[int, ...]) -> tuple[Outcome, tuple[int, ...]]:
         usage: dict[Outlook, int] = {}
         chosen, resume = [], [0] * len(starts)
         for index, part in enumerate(menu.parts):
@@ -83,10 +89,34 @@ class Chooser:
             borrowing = max(borrowing, account.lender(amount).height)
             if amount > free(account):
                 short.append(account)
-        if not short:
-            return Plan(menu, tuple(chosen), usage, borrowing), tuple(resume)
-        victims, borrowing = self._victims(usage, short) or (None, borrowing)
-        return Plan(menu, tuple(chosen), usage, borrowing, frozenset(short), victims), tuple(resume)
+        plan = Plan(menu, tuple(chosen), usage, borrowing, frozenset(short))
+        siting = menu.siting(plan.chosen)
+        if isinstance(siting, topology.Misfit):
+            return NoNodes(siting), tuple(resume)
+        if siting.demands:
+            return self._place(plan, siting.demands), tuple(resume)
+        if short:
+            victims, borrowing = self._victims(usage, short) or (None, borrowing)
+            plan = plan._replace(borrowing=borrowing, victims=victims)
+        return plan, tuple(resume)
+
+    def _place(self, plan: Plan, demands: Sequence[topology.Demand]) -> Plan | NoNodes:
+        """Where quota or nodes are short, victims must make room in both."""
+        place, misfit = self._queue.datacenter.place, None
+        if not plan.short:
+            if isinstance(found := place(demands), Placement):
+                return plan._replace(placement=found)
+            misfit = found
+        if not isinstance(at_best := place(demands, When.EVER), Placement):
+            return NoNodes(at_best)
+        # Whoever is in one of these flavors may be in the way, however much quota is left.
+        flavors = {demand.flavor for demand in demands}
+        contested = plan.short.union(account for account in plan.usage if account.slot.flavor in flavors)
+        worth_searching = self._worth_searching(plan.usage, plan.short)
+        plan = plan._replace(short=contested, victims=None, placement=at_best, misfit=misfit)
+        if not worth_searching or not (room := find_victims(self._entry, plan.usage, contested, demands)):
+            return plan
+        return plan._replace(victims=room.victims, borrowing=room.borrowing, placement=room.placement)
 
     def _choose(self, part: Part, start: int, usage: Usage) -> tuple[Option | None, int]:
         """The flavor, and where a further attempt would start."""
@@ -127,14 +157,18 @@ class Chooser:
         return rating.way != _NO_VICTIMS, rating.way, -rating.borrowing
 
     def _victims(self, usage: Usage, short: list[Outlook]) -> tuple[tuple[Victim, ...], int] | None:
-        entry = self._entry
-        if not self._preempt or any(usage[account] > reach(self._queue, account, entry.priority) for account in short):
+        if not self._worth_searching(usage, short):
             return None
         key = tuple(usage.items())
         if key not in self._searched:
-            self._searched[key] = find_victims(entry, usage, set(short))
-        return self._searched[key]
+            self._searched[key] = find_victims(self._entry, usage, set(short))
+        room = self._searched[key]
+        return (room.victims, room.borrowing) if room else None
+
+    def _worth_searching(self, usage: Usage, short: Iterable[Outlook]) -> bool:
+        priority = self._entry.priority
+        return self._preempt and all(usage[account] <= reach(self._queue, account, priority) for account in short)
 
 
-def _viable(outcome: Plan | Misfit) -> bool:
+def _viable(outcome: Outcome) -> bool:
     return isinstance(outcome, Plan) and outcome.viable

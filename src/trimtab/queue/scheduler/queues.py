@@ -13,8 +13,9 @@ from trimtab.queue.scheduler.entries import Entry, Plan, Stage
 from trimtab.queue.scheduler.history import Consumption
 from trimtab.queue.scheduler.lines import Lane, Line, Reach, turn_of
 from trimtab.queue.scheduler.menus import Menu
-from trimtab.queue.scheduler.quota import Node, Outlook, Usage
+from trimtab.queue.scheduler.quota import Node, Outlook
 from trimtab.queue.scheduler.rules import MISSING, Rules
+from trimtab.queue.topology import Datacenter, When
 
 MAX_PREEMPTIONS = 3
 """By one Workload, between two changes from outside. Whatever the policies, this makes preemption end."""
@@ -60,9 +61,9 @@ class Tree:
 
 
 class Queue(Node):
-    def __init__(self, name: str, config: Configuration) -> None:
+    def __init__(self, name: str, config: Configuration, datacenter: Datacenter) -> None:
         super().__init__(name)
-        self.config = config
+        self.config, self.datacenter = config, datacenter
         self.lines: dict[Consumption | None, Line] = {}
         self.members: dict[Entry, None] = {}
         self.seated: dict[Entry, None] = {}
@@ -93,8 +94,11 @@ class Queue(Node):
         """What can be had at once, without taking it from a preemptor that waits for its victims."""
         return min(account.available(), account.actual.available()) if self.tree.claims else account.available()
 
-    def has_room(self, usage: Usage) -> bool:
-        return all(amount <= self.free(account) for account, amount in usage.items())
+    def has_room(self, plan: Plan) -> bool:
+        return all(amount <= self.free(account) for account, amount in plan.usage.items()) and self.has_nodes(plan)
+
+    def has_nodes(self, plan: Plan, when: When = When.NOW) -> bool:
+        return not plan.placement or self.datacenter.has_room(plan.placement, when)
 
     def enqueue(self, entry: Entry) -> Lane:
         ticket = entry.ticket

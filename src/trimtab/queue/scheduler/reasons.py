@@ -12,6 +12,7 @@ from typing import ClassVar, Literal
 from trimtab.kube.resource import Key
 from trimtab.queue.api import reasons
 from trimtab.queue.scheduler.amounts import Slot, quantity_of
+from trimtab.queue.topology import Misfit
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,6 +162,19 @@ class NoRoom(Reason):
         if self.no_preemption:
             causes.append(_NO_PREEMPTION[self.no_preemption])
         return f"No room for pod set {' and '.join(self.pod_sets)}: {'; '.join(causes)}"
+
+
+@dataclass(frozen=True, slots=True)
+class NoNodes(Reason):
+    misfit: Misfit
+    no_preemption: NoPreemption | None = None
+    """None where it would not fit even if no other Workload were running."""
+
+    @property
+    def message(self) -> str:
+        if self.no_preemption:
+            return f"Waits for nodes: {self.misfit.summary}, and {_NO_PREEMPTION[self.no_preemption]}"
+        return f"Would not fit even if no other Workload were running: {self.misfit}"
 
 
 @dataclass(frozen=True, slots=True)

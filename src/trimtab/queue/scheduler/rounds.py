@@ -17,6 +17,7 @@ from trimtab.queue.scheduler.plans import Chooser
 from trimtab.queue.scheduler.queues import Claim, Queue, Tree
 from trimtab.queue.scheduler.quota import Usage, charge
 from trimtab.queue.scheduler.reach import lacks, reach
+from trimtab.queue.topology import Placement, When
 
 _MAX_TRIES = 256
 """Lanes of one queue in one round, which keeps a round short."""
@@ -25,7 +26,7 @@ _MAX_TRIES = 256
 class Round:
     def __init__(self, books: Books, tree: Tree, now: float, grace: float) -> None:
         self._books, self._tree, self._now, self._grace = books, tree, now, grace
-        self._holds: list[Usage] = []
+        self._holds: list[tuple[Queue, Usage, Placement | None]] = []
         self._freed = False
 
     def reopen(self) -> None:
@@ -54,9 +55,9 @@ class Round:
                     if not heads:
                         break
                 if blocker := tree.blockers.get(queue):
-                    self._hold(blocker[1])
+                    self._hold(queue, blocker[1])
             while self._holds:
-                charge(self._holds.pop(), -1)
+                _charge_hold(*self._holds.pop(), -1)
         while self._freed:
             self._freed = False
             self.reopen()
@@ -116,9 +117,9 @@ class Round:
         self._tree.contenders[queue] = None
         if lane is None or lane.head is not entry:
             return
-        if (fresh and not self._holds) or (not plan.short and queue.has_room(plan.usage)):
+        if (fresh and not self._holds) or (not plan.short and queue.has_room(plan)):
             self._commit(entry, plan, None)
-        elif fresh or plan.short:
+        elif fresh or plan.short or not queue.has_nodes(plan):
             again = self._decide(entry)
             if again and again.viable:
                 self._commit(entry, again, None)
@@ -134,14 +135,14 @@ class Round:
         else:
             lane.stall()
 
-    def _hold(self, plan: Plan) -> None:
+    def _hold(self, queue: Queue, plan: Plan) -> None:
         """For the rest of the round: what the head needs, as far as it is its queue's to take."""
         hold = {}
         for account, amount in plan.usage.items():
             limit = account.ceiling if plan.borrowing else account.quota
             hold[account] = int(max(0, min(amount, limit - account.used)))
-        charge(hold, 1)
-        self._holds.append(hold)
+        _charge_hold(queue, hold, plan.placement, 1)
+        self._holds.append((queue, hold, plan.placement))
 
     def _renew(self, claim: Claim) -> None:
         """A claim stands as long as its victims will do, even if shares have moved so that they would now be safe."""
@@ -153,7 +154,8 @@ class Round:
         if not plan or plan.short:
             for victim, _ in leaving:
                 victim.charge(-1)
-            if all(amount <= account.available() for account, amount in before.usage.items()):
+            enough = all(amount <= account.available() for account, amount in before.usage.items())
+            if enough and entry.queue.has_nodes(before, When.SOON):
                 plan = before._replace(victims=leaving)
             for victim, _ in leaving:
                 victim.charge(1)
@@ -161,6 +163,8 @@ class Round:
             self._commit(entry, plan, claim)
         else:
             self._books.wait(entry)
+        if before.placement and entry.placement != before.placement:
+            self._books.stir_for_nodes()
 
     def _commit(self, entry: Entry, plan: Plan, former: Claim | None) -> None:
         books, victims = self._books, plan.victims or ()
@@ -178,9 +182,15 @@ class Round:
                 self._commit(entry, again, former)
             elif entry.lane is None:
                 books.wait(entry)
-        elif entry.queue.has_room(plan.usage):
+        elif entry.queue.has_room(plan):
             books.plan(entry, plan, self._now)
         else:
             started = max((victim.since for victim, _ in running), default=self._now)
             evict_at = former.evict_at if former else min(started, self._now) + self._grace
             books.claim(entry, plan._replace(victims=running), self._now, evict_at)
+
+
+def _charge_hold(queue: Queue, usage: Usage, placement: Placement | None, sign: int) -> None:
+    charge(usage, sign)
+    if placement:
+        queue.datacenter.charge(placement, sign)

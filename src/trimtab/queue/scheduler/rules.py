@@ -10,6 +10,7 @@ from trimtab.kube.resource import Key
 from trimtab.kube.status import holds
 from trimtab.queue.api import AdmissionCheck, ClusterQueue, ResourceFlavor, conditions, keys
 from trimtab.queue.api.queues import ClusterQueueSpec, ResourceFlavorSpec
+from trimtab.queue.scheduler.terrain import Levels, Terrain
 
 
 class Inactive(NamedTuple):
@@ -23,17 +24,25 @@ class Rules(NamedTuple):
     flavors: Mapping[str, ResourceFlavorSpec]
     inactive: Inactive | None = None
     backfills: bool = False
+    terrain: Terrain = Terrain()
 
     @classmethod
     def of(
-        cls, queue: ClusterQueue, flavors: Mapping[Key, ResourceFlavor], checks: Mapping[Key, AdmissionCheck]
+        cls,
+        queue: ClusterQueue,
+        flavors: Mapping[Key, ResourceFlavor],
+        checks: Mapping[Key, AdmissionCheck],
+        levels: Levels,
     ) -> Rules:
-        found = list(_troubles(queue, flavors, checks))
+        found, terrain = list(_troubles(queue, flavors, checks)), Terrain.of(queue, levels, checks)
+        if bare := sorted(name for name, known in terrain.levels.items() if not known):
+            found.append(Inactive("TopologyNotFound", f"lacks the Topology of the ResourceFlavor {', '.join(bare)}"))
         return cls(
             queue.spec,
             {name: flavor.spec for name in queue.spec.flavor_names if (flavor := flavors.get(Key("", name)))},
             Inactive(found[0].reason, ", and ".join(each.trouble for each in found)) if found else None,
             queue.metadata.annotations.get(keys.BACKFILL) == "true",
+            terrain,
         )
 
 

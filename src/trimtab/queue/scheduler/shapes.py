@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
 import msgspec
+from msgspec.structs import replace
 
 from trimtab.kube.builtin.pods import PodTemplateSpec, ResourceList
 from trimtab.kube.model import decode
-from trimtab.queue.api import PodSet, Workload
+from trimtab.queue.api import Admission, PodSet, Workload, states
 from trimtab.queue.api.workload import PodSetRequest
-from trimtab.queue.config.sections import Resources
+from trimtab.queue.config import Configuration
 from trimtab.queue.scheduler import requests
 from trimtab.queue.scheduler.amounts import Slot, amount_of, quantity_of
 from trimtab.queue.scheduler.requests import Limits
+from trimtab.queue.scheduler.terrain import Flavored
 from trimtab.queue.scheduler.tickets import Demand, PodShape, Shape
+from trimtab.queue.topology import UNCONSTRAINED, Needs, Placement, asks_for_topology, needs_of
 
 Held = dict[str, dict[Slot, int]]
 """Usage by pod set."""
 
 
 class Shapes:
-    def __init__(self, settings: Resources) -> None:
-        self._settings = settings
+    def __init__(self, config: Configuration) -> None:
+        self._settings, self._topology_aware = config.resources, config.enabled("TopologyAwareScheduling")
         self._overheads: Mapping[str, ResourceList] = {}
         self._pod = lru_cache(maxsize=1024)(self._read_pod)
         self._shared = lru_cache(maxsize=4096)(lambda shape: shape)
@@ -44,10 +47,33 @@ class Shapes:
                     min(count, pod_set.min_count or count),
                     (topology and topology.pod_set_group_name) or "",
                     tuple(inherited[pod_set.name].items()) if pod_set.name in inherited else (),
+                    topology if self._topology_aware and asks_for_topology(topology) else None,
                 )
             )
         shape: Shape = self._shared(tuple(demands))
         return shape
+
+    def placement_of(self, workload: Workload, admission: Admission, limits: Limits) -> Placement | None:
+        def footprint(name: str) -> Needs:
+            pod_sets = (pod_set for pod_set in workload.spec.pod_sets if pod_set.name == name)
+            return next((self._pod(bytes(pod_set.template), limits).footprint for pod_set in pod_sets), ())
+
+        return Placement.recorded(admission, footprint)
+
+    def as_admitted(self, workload: Workload, admission: Admission, limits: Limits) -> Iterator[Flavored]:
+        """The pod sets that have or await nodes, with the counts and flavors they got, and what checks added."""
+        assignments = {given.name: given for given in admission.pod_set_assignments}
+        for demand in self.of(workload, limits, {}):
+            given = assignments.get(demand.name)
+            if given and (given.topology_assignment or given.delayed_topology_request):
+                pod, request = demand.pod, demand.topology or UNCONSTRAINED
+                for update in states.pod_set_updates(workload, demand.name):
+                    selector = (*pod.node_selector, *update.node_selector.items())
+                    pod = replace(pod, node_selector=selector, tolerations=pod.tolerations + update.tolerations)
+                yield (
+                    replace(demand, pod=pod, count=given.count or demand.count, topology=request),
+                    given.flavors.values(),
+                )
 
     def _read_pod(self, template: bytes, limits: Limits) -> PodShape:
         try:
@@ -55,9 +81,11 @@ class Shapes:
         except msgspec.ValidationError as error:
             return PodShape(fault=f"its template cannot be read: {error}")
         spec = requests.with_defaults(spec, limits, self._overheads.get(spec.runtime_class_name or "", {}))
-        charged = requests.charged(requests.pod_requests(spec), self._settings)
+        asked = requests.pod_requests(spec)
+        charged = requests.charged(asked, self._settings)
         return PodShape(
             requests=tuple((name, amount_of(name, charged[name])) for name in sorted(charged)),
+            footprint=needs_of(asked),
             tolerations=spec.tolerations,
             node_selector=tuple(sorted(spec.node_selector.items())),
             required_nodes=spec.required_nodes,

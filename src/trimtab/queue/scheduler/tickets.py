@@ -8,14 +8,18 @@ import msgspec
 
 from trimtab.kube.builtin.pods import NodeSelector, Toleration
 from trimtab.kube.resource import Key
+from trimtab.queue.api.topology import TopologyRequest
 from trimtab.queue.scheduler.amounts import Slot
 from trimtab.queue.scheduler.reasons import Reason
+from trimtab.queue.topology import Needs, Placement
 
 
 class PodShape(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     """The little of a pod template that admission depends on."""
 
     requests: tuple[tuple[str, int], ...] = ()
+    footprint: Needs = ()
+    """What it takes of a node, where `requests` is what it costs in quota."""
     tolerations: tuple[Toleration, ...] = ()
     node_selector: tuple[tuple[str, str], ...] = ()
     required_nodes: NodeSelector | None = None
@@ -34,6 +38,7 @@ class Demand(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     """Pod sets with the same name here get the same flavors."""
     inherited: tuple[tuple[Slot, int], ...] = ()
     """What the slice that this one replaces holds already."""
+    topology: TopologyRequest | None = None
 
 
 Shape = tuple[Demand, ...]
@@ -48,6 +53,7 @@ class Grant(msgspec.Struct, frozen=True, gc=False):
     evicted: bool = False
     pods_ready: bool = True
     ends_by: float = math.inf
+    placement: Placement | None = None
     evictable: bool = True
 
 

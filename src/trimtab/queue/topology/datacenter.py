@@ -19,7 +19,7 @@ from trimtab.queue.topology.tree import Tree
 
 
 class Datacenter:
-    """Each `set_` method takes None for what is gone, and returns whether something may fit that did not before."""
+    """Each `set_` method takes None for what is gone. Those for nodes and pods return whether room may have grown."""
 
     def __init__(self, *, fill_gaps: bool = True) -> None:
         """With `fill_gaps`, unconstrained pods go to the fullest nodes, and otherwise to as few as possible."""
@@ -51,18 +51,17 @@ class Datacenter:
             self._charge_pod(*bound, 1)
         return old is not None and self._charge_pod(*old, -1)
 
-    def set_flavor(self, name: str, spec: ResourceFlavorSpec | None, levels: Values | None) -> bool:
+    def set_flavor(self, name: str, spec: ResourceFlavorSpec | None, levels: Values | None) -> None:
         """`levels` are those of its Topology."""
         if not spec or not levels:
             self._sites.pop(name, None)
-            return False
+            return
         if (site := self._sites.get(name)) and (site.spec, site.tree.levels) == (spec, levels):
-            return False
+            return
         tree = Tree(levels, spec.node_labels)
         for node, machine in self._machines.items():
             tree.put(node, machine, self._room(node))
         self._sites[name] = Site(tree, spec, self._ledgers[scope_of(name, levels)], self._fill_gaps)
-        return True
 
     def charge(self, placement: Placement, sign: int) -> None:
         """In the outlook, which holds preemptors in place of their victims."""

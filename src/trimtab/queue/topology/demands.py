@@ -10,7 +10,7 @@ from msgspec import Struct
 from trimtab.queue.api.topology import SliceConstraint, TopologyRequest
 from trimtab.queue.topology.nodes import Needs, NodeFilter
 
-_ANYWHERE = TopologyRequest(unconstrained=True)
+UNCONSTRAINED = TopologyRequest(unconstrained=True)
 
 
 class Demand(Struct, frozen=True):
@@ -87,7 +87,7 @@ class Unsatisfiable(Exception):
 def goal_of(request: TopologyRequest | None, levels: Sequence[str]) -> Goal:
     """Raises `Unsatisfiable`."""
     if request is None or not asks_for_topology(request):
-        request = _ANYWHERE
+        request = UNCONSTRAINED
     layers = layers_of(request)
     named = request.required if request.required is not None else request.preferred
     if named is not None:

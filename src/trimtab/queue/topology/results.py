@@ -36,7 +36,7 @@ class Claim(Struct, frozen=True):
 class Placement(Struct, frozen=True):
     """Where the pods of a Workload go."""
 
-    claims: tuple[Claim, ...]
+    claims: tuple[Claim, ...] = ()
 
     @classmethod
     def of(cls, claims: Iterable[Claim]) -> Placement:
@@ -72,21 +72,24 @@ class Shortage(Struct, frozen=True):
     obstacles: Mapping[str, int]
     """How many of the leaves take no pod, for each reason."""
 
-    def __str__(self) -> str:
-        leaves = "nodes" if self.leaf_level == HOSTNAME else f"domains of {self.leaf_level}"
+    def describe(self, *, figures: bool) -> str:
         if not self.leaves:
             return "no node that is ready and schedulable has the labels of the flavor and its topology"
         text = "".join(
             (
-                f"no {self.within} has room for more than" if self.within else "there is room for",
-                f" {self.available} of its {self.wanted} pods",
+                f"no {self.within} has room for" if self.within else "the nodes have no room for",
+                f" more than {self.available} of" if figures else "",
+                f" its {self.wanted} pods",
                 f" in slices of {self.slice_size}" if self.slice_size > 1 else "",
                 " beside their leader" if self.with_leader else "",
             )
         )
-        commonest = sorted(self.obstacles.items(), key=lambda entry: (-entry[1], entry[0]))[:_SHOWN_OBSTACLES]
-        excluded = ", ".join(f"{obstacle} rules out {count}" for obstacle, count in commonest)
-        return f"{text} (of {self.leaves} {leaves}, {excluded})" if excluded else text
+        if figures and self.obstacles:
+            commonest = sorted(self.obstacles.items(), key=lambda entry: (-entry[1], entry[0]))[:_SHOWN_OBSTACLES]
+            excluded = ", ".join(f"{obstacle} rules out {count}" for obstacle, count in commonest)
+            leaves = "nodes" if self.leaf_level == HOSTNAME else f"domains of {self.leaf_level}"
+            return f"{text} (of {self.leaves} {leaves}, {excluded})"
+        return text
 
 
 class Misfit(Struct, frozen=True):
@@ -97,5 +100,14 @@ class Misfit(Struct, frozen=True):
     cause: Shortage | str
     """A text where more room would not help."""
 
+    @property
+    def summary(self) -> str:
+        """Without the figures, which change whenever another Workload comes or goes."""
+        return self._describe(figures=False)
+
     def __str__(self) -> str:
-        return f"pod set {self.pod_set} cannot be placed in flavor {self.flavor}: {self.cause}"
+        return self._describe(figures=True)
+
+    def _describe(self, *, figures: bool) -> str:
+        cause = self.cause if isinstance(self.cause, str) else self.cause.describe(figures=figures)
+        return f"pod set {self.pod_set} cannot be placed{self.flavor and f' in flavor {self.flavor}'}: {cause}"

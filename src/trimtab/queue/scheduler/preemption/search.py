@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from typing import Self
 
 from trimtab.queue.scheduler.entries import Entry, Victim
 from trimtab.queue.scheduler.queues import Queue
 from trimtab.queue.scheduler.quota import Node, Outlook, Usage, charge
 from trimtab.queue.scheduler.rules import priority_bound
+from trimtab.queue.topology import Demand, Placement, When
 
 
 def may_preempt(preemptor: Entry, victim: Entry) -> bool:
@@ -21,14 +22,16 @@ def may_preempt(preemptor: Entry, victim: Entry) -> bool:
 
 
 class Search:
-    def __init__(self, entry: Entry, usage: Usage, short: Set[Outlook], immune: Set[Entry]) -> None:
+    def __init__(
+        self, entry: Entry, usage: Usage, short: Set[Outlook], immune: Set[Entry], demands: Sequence[Demand]
+    ) -> None:
         self.entry, self.queue, self.usage = entry, entry.queue, usage
         self.slots = {account.slot for account in short}
         """The slots that are contested."""
         self.path = self.queue.path()
         self.may_borrow = True
         self.victims: list[Victim] = []
-        self._immune = immune
+        self._immune, self._demands = immune, demands
 
     def __enter__(self) -> Self:
         charge(self.usage, 1)
@@ -42,7 +45,11 @@ class Search:
         for account in self.usage:
             if account.available() < 0 or (not self.may_borrow and account.used > account.quota):
                 return False
-        return True
+        return not self._demands or self.placement() is not None
+
+    def placement(self) -> Placement | None:
+        found = self.queue.datacenter.place(self._demands, When.SOON) if self._demands else None
+        return found if isinstance(found, Placement) else None
 
     def borrowing(self) -> int:
         return max(account.lender(0).height for account in self.usage)
