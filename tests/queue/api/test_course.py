@@ -174,3 +174,12 @@ def test_a_drain_reaches_a_workload_whose_local_queue_is_gone():
     )
     story.after()
     assert story.reason("Evicted") == "ClusterQueueStopped"
+
+
+def test_a_drained_workload_competes_for_quota_before_its_requeueing_is_written():
+    story = Story()
+    story.reserve()
+    story.do(transitions.evict, "ClusterQueueStopped", "")
+    story.do(transitions.release_quota)
+    story.reserve()
+    assert (story.reason("Admitted"), story.reason("Requeued")) == ("Admitted", "ClusterQueueRestarted")

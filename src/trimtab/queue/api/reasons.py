@@ -27,6 +27,13 @@ REACTIVATED = "Reactivated"
 BACKOFF_FINISHED = "BackoffFinished"
 CLUSTER_QUEUE_RESTARTED = "ClusterQueueRestarted"
 LOCAL_QUEUE_RESTARTED = "LocalQueueRestarted"
+REQUEUED_AFTER = {
+    DEACTIVATED: REACTIVATED,
+    PODS_READY_TIMEOUT: BACKOFF_FINISHED,
+    ADMISSION_CHECK: BACKOFF_FINISHED,
+    CLUSTER_QUEUE_STOPPED: CLUSTER_QUEUE_RESTARTED,
+    LOCAL_QUEUE_STOPPED: LOCAL_QUEUE_RESTARTED,
+}
 
 # DeactivationTarget is true; so is ADMISSION_CHECK
 REQUEUING_LIMIT_EXCEEDED = "RequeuingLimitExceeded"
@@ -45,3 +52,8 @@ FAILED_TO_START = "FailedToStart"
 OUT_OF_SYNC = "OutOfSync"
 OWNER_NOT_FOUND = "OwnerNotFound"
 SLICE_REPLACED = "WorkloadSliceReplaced"
+
+
+def without_cause(eviction: str) -> str:
+    """`Deactivated` for `DeactivatedDueToAdmissionCheck` and its like."""
+    return eviction.partition("DueTo")[0]

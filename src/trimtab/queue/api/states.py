@@ -67,9 +67,13 @@ def is_queued(workload: Workload) -> bool:
 
 
 def is_backing_off(workload: Workload) -> bool:
-    """Whether it has yet to be requeued after an eviction. The end of that is a write, so this needs no clock."""
+    """Whether it has to sit out a delay after an eviction, or wait for somebody else to requeue it."""
     state = workload.status.requeue_state
-    return bool(state and state.requeue_at) or condition_if(workload, conditions.REQUEUED, False) is not None
+    if state and state.requeue_at:
+        return True
+    # When a queue resumes, its Workloads must all compete at once, and not in the order that Requeued is written.
+    held = condition_if(workload, conditions.REQUEUED, False)
+    return held is not None and reasons.without_cause(held.reason) not in reasons.REQUEUED_AFTER
 
 
 def checks_in(workload: Workload, *states: CheckState) -> list[AdmissionCheckState]:

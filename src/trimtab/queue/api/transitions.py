@@ -52,6 +52,7 @@ def reserve(workload: Workload, admission: Admission, checks: Set[str], at: date
     """Gives it quota, and admits it too unless one of `checks`, the `required_checks`, has yet to pass."""
     if not states.is_queued(workload) or states.is_held_back(workload):
         return workload.status
+    workload = workload.with_status(requeue(workload, at))
     message = f"ClusterQueue {admission.cluster_queue} has reserved quota"
     status = set_condition(workload, conditions.QUOTA_RESERVED, True, conditions.QUOTA_RESERVED, message, at)
     workload = workload.with_status(replace(status, admission=admission, resource_requests=()))
@@ -136,6 +137,15 @@ def release_quota(workload: Workload, at: datetime) -> WorkloadStatus:
     again = eviction.reason in (reasons.PREEMPTED, reasons.NODE_FAILURES) and not states.belongs_to_one_pod(workload)
     requeued = set_condition(workload, conditions.REQUEUED, again, eviction.reason, eviction.message, at)
     return unreserve(workload.with_status(requeued), reasons.PENDING, eviction.message, at)
+
+
+def requeue(workload: Workload, at: datetime) -> WorkloadStatus:
+    """Records that the cause of an eviction is over. Whether it is, the caller has to know."""
+    held = states.condition_if(workload, conditions.REQUEUED, False)
+    reason = held and reasons.REQUEUED_AFTER.get(reasons.without_cause(held.reason))
+    if not reason:
+        return workload.status
+    return set_condition(workload, conditions.REQUEUED, True, reason, "What evicted it is over", at)
 
 
 def unreserve(workload: Workload, reason: str, message: str, at: datetime) -> WorkloadStatus:

@@ -99,10 +99,10 @@ class Course:
             self._evict_inactive()
         if states.is_reserved(self.workload):
             self._obey_stop_policies()
-        if queue := self._queues.cluster:
+        if queue := self._cluster_queue():
             checks = required_checks(queue, self.workload.status.admission)
             self._become(transitions.expect_checks(self.workload, checks, self._at))
-        if not self.workload.spec.active or must_be_deactivated(self.workload):
+        if must_be_deactivated(self.workload):
             return
         if not states.is_reserved(self.workload):
             self._restart_late_retries()
@@ -211,21 +211,19 @@ class Course:
                 return
             self._set_requeue_state(replace(state, requeue_at=None))
         held = states.condition_if(self.workload, conditions.REQUEUED, False)
-        if held and (ending := self._end_of(held.reason)):
-            self._become(transitions.set_condition(self.workload, conditions.REQUEUED, True, *ending, self._at))
+        if held and self._is_over(held.reason):
+            self._become(transitions.requeue(self.workload, self._at))
 
-    def _end_of(self, eviction: str) -> tuple[str, str] | None:
-        """The reason and the message for requeueing, if what caused the eviction is over."""
-        local, cluster = self._queues
-        if eviction.startswith(reasons.DEACTIVATED):
-            return reasons.REACTIVATED, "It is active again"
-        if eviction in (reasons.PODS_READY_TIMEOUT, reasons.ADMISSION_CHECK):
-            return reasons.BACKOFF_FINISHED, "It has waited long enough to try again"
-        if eviction == reasons.LOCAL_QUEUE_STOPPED and local and local.spec.stop_policy == "None":
-            return reasons.LOCAL_QUEUE_RESTARTED, f"LocalQueue {local.name} is running again"
-        if eviction == reasons.CLUSTER_QUEUE_STOPPED and cluster and cluster.spec.stop_policy == "None":
-            return reasons.CLUSTER_QUEUE_RESTARTED, f"ClusterQueue {cluster.name} is running again"
-        return None
+    def _is_over(self, eviction: str) -> bool:
+        if eviction == reasons.LOCAL_QUEUE_STOPPED:
+            return _is_running(self._queues.local)
+        if eviction == reasons.CLUSTER_QUEUE_STOPPED:
+            return _is_running(self._cluster_queue())
+        return self.workload.spec.active
+
+    def _cluster_queue(self) -> ClusterQueue | None:
+        """Behind a stopped LocalQueue, a Workload without quota is in no ClusterQueue."""
+        return self._queues.cluster if self.workload.status.admission or _is_running(self._queues.local) else None
 
     def _evict(self, reason: str, message: str, cause: str = "") -> None:
         status = transitions.evict(self.workload, reason, message, self._at, cause)
@@ -262,6 +260,10 @@ class Course:
 
     def _become(self, status: WorkloadStatus) -> None:
         self.workload = self.workload.with_status(status)
+
+
+def _is_running(queue: LocalQueue | ClusterQueue | None) -> bool:
+    return queue is not None and queue.spec.stop_policy == "None"
 
 
 def _retry_time(check: AdmissionCheckState, default_seconds: int) -> datetime:
