@@ -24,14 +24,25 @@ def _cluster() -> LocalCluster:
     return LocalCluster()
 
 
+def _describe_kafka(cluster: LocalCluster) -> None:
+    if cluster.has_kafka():
+        kafka = cluster.kafka
+        typer.echo(f"Kafka takes SCRAM-SHA-512 passwords at {kafka.address('SCRAM')}", err=True)
+        typer.echo(f"Kafka takes certificates at {kafka.address('MTLS')}; its CA is {kafka.cluster_ca}", err=True)
+
+
 def up(
     config: Annotated[
         Path | None, typer.Option(help="A Kueue Configuration for the queue operator. It is kept for later runs.")
     ] = None,
+    kafka: Annotated[
+        bool | None, typer.Option(help="Also run a Kafka broker and the kafka-users operator. Kept for later runs.")
+    ] = None,
 ) -> None:
     """Start a local cluster with the operators on it, or repair the one that is there."""
     cluster = _cluster()
-    cluster.up(config)
+    cluster.up(queue_config=config, kafka=kafka)
+    _describe_kafka(cluster)
     typer.echo(f'The cluster is ready at {cluster.plane().url}. To use it: eval "$(trimtab env)"', err=True)
 
 
@@ -44,10 +55,12 @@ def down() -> None:
 
 def status(output: Output = Format.TABLE) -> None:
     """Show the processes of the local cluster. Exits with 1 unless all are ready."""
-    components = _cluster().status()
+    cluster = _cluster()
+    components = cluster.status()
     if output is Format.TABLE:
         rows = [[each.name, each.state, str(each.pid or "-"), str(each.port or "-"), each.log] for each in components]
         print_table(["NAME", "STATE", "PID", "PORT", "LOG"], rows)
+        _describe_kafka(cluster)
     else:
         print_data(components, output)
     if any(each.state != "ready" for each in components):
@@ -58,5 +71,6 @@ def status(output: Output = Format.TABLE) -> None:
 def env() -> None:
     """Print the shell commands that point kubectl at the local cluster: eval "$(trimtab env)"."""
     cluster = _cluster()
-    typer.echo(f"export KUBECONFIG={shlex.quote(str(cluster.plane().kubeconfig))}")
+    for name, value in cluster.environment().items():
+        typer.echo(f"export {name}={shlex.quote(value)}")
     typer.echo(f'export PATH={shlex.quote(str(cluster.bin))}:"$PATH"')

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import socket
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from msgspec.structs import replace
+
+from trimtab.kube.builtin.core import Namespace
 from trimtab.kube.errors import AlreadyExists, UsageError
 from trimtab.kube.model import Model
-from trimtab.local.files import locked, private_directory, say, state_home, write_private
+from trimtab.kube.resource import ObjectMeta
+from trimtab.local.kafka import Kafka
+from trimtab.local.locks import locked
 from trimtab.local.operators import LocalOperator, is_working
-from trimtab.local.plane import PROGRAMS, ControlPlane
+from trimtab.local.plane import PROGRAMS, SERVER, ControlPlane
 from trimtab.local.ports import free_port
 from trimtab.local.process import Process
+from trimtab.local.progress import say
 from trimtab.local.state import State, read_state, write_state
+from trimtab.runtime.files import private_directory, state_home, write_private
 
 NODES = ("simulated-1", "simulated-2", "simulated-3")
+KAFKA_NAMESPACE = "kafka"
+_KAFKA_USERS = "kafka-users"
 # Without the controller that watches heartbeats, simulated nodes need none, and stay Ready while the machine sleeps.
 _CONTROLLERS = ("*", "-node-lifecycle-controller")
 _NODE_SIMULATOR = LocalOperator("simulated-nodes", ["trimtab.local.simulated_nodes:operator"])
@@ -36,28 +46,22 @@ class LocalCluster:
 
     def __init__(self, directory: Path | None = None) -> None:
         self.directory = (directory or state_home() / "cluster").resolve()
+        self.bin = self.directory / "bin"
+        """Holds kubectl and nothing else, so that it can go on `PATH`."""
+        self.kafka = Kafka(self.directory / "kafka", lasting=True)
 
-    def up(self, queue_config: Path | None = None) -> None:
-        """Starts whatever is not running, and returns when all is ready. A `queue_config` that works is kept."""
+    def up(self, *, queue_config: Path | None = None, kafka: bool | None = None) -> None:
+        """Starts whatever is not running, and returns when all is ready. Choices that work are kept for later runs."""
         private_directory(self.directory)
         with self._exclusively():
             state = read_state(self.directory)
             config = state.queue_config if queue_config is None else _read(queue_config)
+            kafka = state.kafka if kafka is None else kafka
             operators = [_NODE_SIMULATOR, self._queue(config)]
-            self._assign_ports(state, [*PROGRAMS[1:], *(operator.name for operator in operators)])
-            plane = self._plane(state)
-            self._link_kubectl(plane)
-            say("Starting the control plane" if not plane.is_ready() else "The control plane is running")
-            plane.start()
-            say(f"Checking on {', '.join(operator.name for operator in operators)}")
-            for operator in operators:
-                operator.start(plane, state.ports[operator.name])
-            for name, is_ready in self._checks(state).items():
-                self._process(name).wait_until(is_ready)
-            _add_nodes(plane)
-            self._process(_NODE_SIMULATOR.name).wait_until(partial(_nodes_take_pods, plane))
-            state.queue_config = config
-            write_state(self.directory, state)
+            names = [operator.name for operator in operators] + ([_KAFKA_USERS] if kafka else [])
+            self._assign_ports(state, [*PROGRAMS[1:], *names])
+            self._start(state, operators, kafka)
+            write_state(self.directory, replace(state, queue_config=config, kafka=kafka))
 
     def down(self) -> list[str]:
         """Stops every process, and returns the names of those that were running. It needs no readable state."""
@@ -68,27 +72,47 @@ class LocalCluster:
 
     def status(self) -> list[Component]:
         state = self._existing_state()
-        components = []
-        for name, is_ready in self._checks(state).items():
-            process = self._process(name)
-            components.append(
-                Component(
-                    name=name,
-                    state="stopped" if not process.running else "ready" if is_ready() else "not ready",
-                    pid=process.pid,
-                    port=state.ports.get(name),
-                    log=str(process.log),
-                )
+        return [
+            Component(
+                name=process.name,
+                state="stopped" if not process.running else "ready" if is_ready() else "not ready",
+                pid=process.pid,
+                port=state.ports.get(process.name),
+                log=str(process.log),
             )
-        return components
+            for process, is_ready in self._checks(state)
+        ]
 
     def plane(self) -> ControlPlane:
         return self._plane(self._existing_state())
 
-    @property
-    def bin(self) -> Path:
-        """Holds kubectl and nothing else, so that it can go on `PATH`."""
-        return self.directory / "bin"
+    def has_kafka(self) -> bool:
+        return self._existing_state().kafka
+
+    def environment(self) -> dict[str, str]:
+        """What points kubectl and trimtab's own commands at this cluster."""
+        kafka = self.kafka.environment(KAFKA_NAMESPACE) if self.has_kafka() else {}
+        return {"KUBECONFIG": str(self.plane().kubeconfig), **kafka}
+
+    def _start(self, state: State, operators: list[LocalOperator], kafka: bool) -> None:
+        plane = self._plane(state)
+        self._link_kubectl(plane)
+        self._announce(SERVER)
+        plane.start_server()
+        if kafka:
+            operators = [*operators, self._start_kafka(plane)]
+        else:
+            self.kafka.stop()
+        self._announce(operator.name for operator in operators)
+        for operator in operators:
+            operator.start(plane, state.ports[operator.name])
+        for operator in operators:
+            self._process(operator.name).wait_until(partial(is_working, state.ports[operator.name]))
+        _add_nodes(plane)
+        # These come last, because the garbage collector takes half a minute to notice kinds that appear after it.
+        self._announce(PROGRAMS)
+        plane.start()
+        self._process(_NODE_SIMULATOR.name).wait_until(partial(_nodes_take_pods, plane))
 
     def _existing_state(self) -> State:
         if not (state := read_state(self.directory)).ports:
@@ -114,14 +138,33 @@ class LocalCluster:
             return LocalOperator("queue", ["queue"])
         return LocalOperator("queue", ["queue", f"--config={write_private(in_use, config)}"])
 
-    def _checks(self, state: State) -> dict[str, Callable[[], bool]]:
-        """Whether each process is ready, in the order in which they start."""
-        plane = self._plane(state)
-        operators = {name: partial(is_working, port) for name, port in state.ports.items() if name not in PROGRAMS}
-        return {**{name: partial(plane.is_ready, name) for name in PROGRAMS}, **operators}
+    def _start_kafka(self, plane: ControlPlane) -> LocalOperator:
+        if not self.kafka.process.running:
+            say("Starting kafka")
+        self.kafka.start()
+        plane.apply(Namespace(metadata=ObjectMeta(name=KAFKA_NAMESPACE)), *self.kafka.secrets(KAFKA_NAMESPACE))
+        return LocalOperator(_KAFKA_USERS, [_KAFKA_USERS], self.kafka.environment(KAFKA_NAMESPACE))
 
-    def _assign_ports(self, state: State, names: Iterable[str]) -> None:
+    def _announce(self, names: Iterable[str]) -> None:
+        if stopped := [name for name in names if not self._process(name).running]:
+            say(f"Starting {', '.join(stopped)}")
+
+    def _checks(self, state: State) -> Iterator[tuple[Process, Callable[[], bool]]]:
+        """Each process, and how to tell whether it is ready."""
+        plane = self._plane(state)
+        for name, process in plane.processes.items():
+            yield process, partial(plane.is_ready, name)
+        if _KAFKA_USERS in state.ports:
+            yield self.kafka.process, partial(_accepts_connections, self.kafka)
+        for name, port in state.ports.items():
+            if name not in PROGRAMS:
+                yield self._process(name), partial(is_working, port)
+
+    def _assign_ports(self, state: State, names: Collection[str]) -> None:
         """Each process keeps its port, unless another program has taken that while it was stopped."""
+        for unwanted in state.ports.keys() - names:
+            self._process(unwanted).stop()
+            del state.ports[unwanted]
         for name in names:
             kept = state.ports.get(name, 0)
             if kept and self._process(name).running:
@@ -145,7 +188,7 @@ class LocalCluster:
     def _stop_all(self) -> list[str]:
         # Operators go first, so that they can finish their writes and release their Leases.
         others = sorted({file.stem for file in self.directory.glob("*.pid")} - set(PROGRAMS))
-        processes = [self._process(name) for name in (*others, *reversed(PROGRAMS))]
+        processes = [*map(self._process, others), self.kafka.process, *map(self._process, reversed(PROGRAMS))]
         running = [process.name for process in processes if process.running]
         for process in processes:
             process.stop()
@@ -156,6 +199,12 @@ def _read(config: Path) -> bytes:
     from trimtab.kube.yaml import dump_documents, read_documents
 
     return dump_documents(read_documents(config)).encode()
+
+
+def _accepts_connections(kafka: Kafka) -> bool:
+    host, _, port = kafka.address("SCRAM").rpartition(":")
+    with socket.socket() as probe:
+        return probe.connect_ex((host, int(port))) == 0
 
 
 def _add_nodes(plane: ControlPlane) -> None:

@@ -8,7 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from trimtab.kube.errors import UsageError
-from trimtab.local.files import cache_home, locked, say
+from trimtab.local.locks import locked
+from trimtab.local.progress import say
+from trimtab.runtime.files import cache_home
 
 
 def install(name: str, packages: Sequence[str]) -> Path:

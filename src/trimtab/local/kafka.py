@@ -13,11 +13,11 @@ from trimtab.kafka_users.java import SCRAM_MODULE
 from trimtab.kube.builtin.core import Secret
 from trimtab.kube.errors import UsageError
 from trimtab.kube.resource import ObjectMeta
-from trimtab.local.files import private_directory, write_private
 from trimtab.local.kafka_certificates import write_certificates
 from trimtab.local.kafka_jars import class_path, java
 from trimtab.local.ports import free_port
 from trimtab.local.process import Process
+from trimtab.runtime.files import private_directory, write_private
 
 LISTENERS = {"CONTROLLER": "SSL", "MTLS": "SSL", "SCRAM": "SASL_PLAINTEXT"}
 CLUSTER_LABEL = {"strimzi.io/cluster": "local"}

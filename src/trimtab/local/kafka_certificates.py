@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from trimtab.kafka_users.credentials import key_pem
 from trimtab.kube.resource import now
-from trimtab.local.files import write_private
+from trimtab.runtime.files import write_private
 
 
 class Identity(NamedTuple):

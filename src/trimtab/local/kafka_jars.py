@@ -10,7 +10,8 @@ from pathlib import Path
 
 from trimtab.kube.errors import UsageError
 from trimtab.local import conda
-from trimtab.local.files import cache_home, locked
+from trimtab.local.locks import locked
+from trimtab.runtime.files import cache_home
 
 VERSION = "4.3.1"
 

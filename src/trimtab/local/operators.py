@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from trimtab.kube.errors import AlreadyExists
-from trimtab.local.files import write_private
 from trimtab.local.plane import ControlPlane
 from trimtab.local.ports import fetch
 from trimtab.local.process import Process
+from trimtab.runtime.files import write_private
 
 NAMESPACE = "trimtab-system"
 _TOKEN_SECONDS = 10 * 365 * 24 * 3600

@@ -17,16 +17,17 @@ from trimtab.kube.errors import ApiError, KubeError, Unreachable, api_error
 from trimtab.kube.model import Json, encode
 from trimtab.kube.resource import Resource
 from trimtab.local.binaries import find_binaries
-from trimtab.local.files import private_directory, write_private
 from trimtab.local.ports import fetch, free_port
 from trimtab.local.process import Process
 from trimtab.runtime.certificates import Authority, new_private_key
+from trimtab.runtime.files import private_directory, write_private
 
 # Sockets in the private directory keep other users out of etcd. etcd wants them to look like host:port,
 # and a relative name avoids the limit on the length of a socket's path.
 _ETCD = "unix://etcd.sock:0"
 _ETCD_PEER = "unix://etcd-peer.sock:0"
-PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+SERVER = ("etcd", "kube-apiserver")
+PROGRAMS = (*SERVER, "kube-controller-manager", "kube-scheduler")
 _IDENTITIES = ("admin", "subject", "kube-controller-manager", "kube-scheduler")
 
 
@@ -87,8 +88,17 @@ class ControlPlane:
 
     def start(self) -> None:
         """Starts whatever is not running, and returns when all is ready."""
+        self.start_server()
+        components = [process for name, process in self.processes.items() if name not in SERVER]
+        for component in components:
+            self._launch(component)
+        for component in components:
+            component.wait_until(partial(self.is_ready, component.name))
+
+    def start_server(self) -> None:
+        """As `start`, for etcd and the API server alone."""
         self._write_configuration()
-        etcd, apiserver, *components = self.processes.values()
+        etcd, apiserver = self.processes["etcd"], self.processes["kube-apiserver"]
         sockets = [self.directory / url.removeprefix("unix://") for url in (_ETCD, _ETCD_PEER)]
         if not etcd.running:
             # One that was killed leaves them behind, and the next would not start.
@@ -99,17 +109,13 @@ class ControlPlane:
         self._launch(apiserver)
         apiserver.wait_until(lambda: not etcd.running or self.is_ready())
         etcd.wait_until(self.is_ready)
-        for component in components:
-            self._launch(component)
-        for component in components:
-            component.wait_until(partial(self.is_ready, component.name))
 
     def stop(self) -> None:
         for process in reversed(self.processes.values()):
             process.stop(grace=10 if self._lasting else 0)
 
     def is_ready(self, program: str = "kube-apiserver") -> bool:
-        if program not in ("etcd", "kube-apiserver"):
+        if program not in SERVER:
             return fetch(self._ports[program], "/healthz", self.ca) is not None
         try:
             self.request("GET", "/readyz/etcd" if program == "etcd" else "/readyz", timeout=5)

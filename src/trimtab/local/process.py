@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from trimtab.kube.errors import UsageError
-from trimtab.local.files import write_private
+from trimtab.runtime.files import write_private
 
 # The system reuses process ids, so a process counts as ours only if its environment says so.
 _MARK = "TRIMTAB_PID_FILE"

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from trimtab.kube.errors import UsageError
-from trimtab.local.files import write_private
+from trimtab.runtime.files import write_private
 
 VERSION = 1
 
@@ -18,6 +18,7 @@ class State(_Versioned):
     ports: dict[str, int] = {}
     """By the name of the process that listens, which makes this the list of the cluster's processes too."""
     queue_config: bytes | None = None
+    kafka: bool = False
 
 
 def read_state(directory: Path) -> State:

@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.timeout(0)]
 def pytest_generate_tests(metafunc):
     cases = metafunc.config.getoption("cases") or Path(__file__).with_name("cases")
     files = [cases] if cases.is_file() else sorted(cases.rglob("*.yaml"))
-    if not files and metafunc.config.getoption("cases"):
+    if not files:
         pytest.fail(f"there is no scenario in {cases}", pytrace=False)
     names = [f"{file.parent.name}/{file.stem}" for file in files]
     metafunc.parametrize("scenario", [Scenario.read(file) for file in files], ids=names)
