@@ -93,7 +93,7 @@ class Transport:
         seconds = READ_SECONDS if method == "GET" else WRITE_SECONDS
         headers = {"Accept": accept, "Content-Type": content_type}
         try:
-            async with await self._send(method, path, params, body, headers, seconds) as response:
+            async with await self.send(method, path, params, body, headers, seconds) as response:
                 return await response.read()
         except _NETWORK_ERRORS as error:
             raise self._unreachable(method, error) from error
@@ -102,12 +102,12 @@ class Transport:
     async def stream(self, path: str, params: Mapping[str, str], seconds: float) -> AsyncIterator[AsyncIterator[bytes]]:
         """The chunks of a long answer. Silence for `seconds` counts as a dead connection."""
         try:
-            async with await self._send("GET", path, params, None, {"Accept": JSON}, seconds) as response:
+            async with await self.send("GET", path, params, None, {"Accept": JSON}, seconds) as response:
                 yield response.content.iter_any()
         except _NETWORK_ERRORS as error:
             raise self._unreachable("GET", error) from error
 
-    async def _send(
+    async def send(
         self,
         method: str,
         path: str,
@@ -116,6 +116,7 @@ class Transport:
         headers: dict[str, str],
         seconds: float,
     ) -> aiohttp.ClientResponse:
+        """For a request with headers of its own. The caller releases the response, and handles network errors."""
         query = f"?{urlencode(params, quote_via=quote)}" if params else ""
         url = URL(f"{self._server}{path}{query}", encoded=True)
         timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=seconds)
