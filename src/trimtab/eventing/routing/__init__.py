@@ -1,0 +1,1 @@
+"""Which Triggers want an event. Pure: no I/O and no clock."""
