@@ -1,0 +1,1 @@
+"""Defaulting and validation of Brokers and Triggers."""

@@ -1,0 +1,1 @@
+"""Knative's kinds, as far as a broker reads and writes them."""

@@ -1,0 +1,132 @@
+"""Talking to a Broker from outside the operator, with the user's own Kubernetes rights."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple
+
+import aiohttp
+from yarl import URL
+
+from trimtab import ApiError, Backoff, Client, Scope, UsageError
+from trimtab.eventing.access import HEADER, proof
+from trimtab.eventing.api.kinds import CLASS_ANNOTATION, Broker
+from trimtab.eventing.api.reports import BacklogReport
+from trimtab.eventing.envelope import Envelope
+from trimtab.kube.model import decode
+
+SILENCE_SECONDS = 120
+PROOF_SECONDS = 10
+"""How long the operator's watch gets to bring it the proof."""
+
+_SERVICE = re.compile(r"(?P<name>[^.]+)\.(?P<namespace>[^.]+)\.svc(\..+)?")
+
+
+class Missed(NamedTuple):
+    """Events that a tail was too slow for."""
+
+    events: int
+
+
+class BrokerClient:
+    """`url` replaces the scheme, host and port of the Broker's address, as for a port-forward."""
+
+    def __init__(self, client: Client, broker: Broker, url: str | None = None) -> None:
+        if not (broker.status and broker.status.address):
+            raise UsageError(f"the Broker {broker.key} has no address yet")
+        self._client = client
+        self._broker = broker
+        self._address = URL(broker.status.address.url)
+        if url:
+            self._address = URL(url.rstrip("/") + self._address.raw_path)
+
+    async def send(self, event: Envelope) -> None:
+        async with self._request("POST", "", {}, event.headers, event.data):
+            pass
+
+    async def backlog(self, trigger: str | None = None) -> list[BacklogReport]:
+        async with self._inspect("GET", "backlog", trigger) as response:
+            return decode(await response.read(), list[BacklogReport])
+
+    async def replay(self, trigger: str | None = None) -> dict[str, int]:
+        """Returns how many parked events each Trigger is owed again."""
+        async with self._inspect("POST", "replay", trigger) as response:
+            return decode(await response.read(), dict[str, int])
+
+    @asynccontextmanager
+    async def tail(self, trigger: str | None = None) -> AsyncIterator[AsyncIterator[bytes | Missed]]:
+        """The events that the Broker takes in from when the block is entered, each as a line of JSON."""
+
+        async def lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes | Missed]:
+            unfinished = b""
+            async for chunk in response.content.iter_any():
+                *whole, unfinished = (unfinished + chunk).split(b"\n")
+                for line in filter(None, whole):
+                    yield Missed(int(line)) if line.isdigit() else line
+
+        async with self._inspect("GET", "tail", trigger) as response:
+            yield lines(response)
+
+    @asynccontextmanager
+    async def _inspect(self, method: str, verb: str, trigger: str | None) -> AsyncIterator[aiohttp.ClientResponse]:
+        if not self._broker.ours:
+            broker_class = self._broker.metadata.annotations.get(CLASS_ANNOTATION)
+            raise UsageError(f"the Broker {self._broker.key} is of the class {broker_class}, which is not trimtab's")
+        query, backoff = {"trigger": trigger} if trigger else {}, Backoff(0.01, 0.5)
+        deadline = asyncio.get_running_loop().time() + PROOF_SECONDS
+        async with AsyncExitStack() as stack:
+            async with proof(self._client, self._broker.key) as secret:
+                while True:
+                    try:
+                        request = self._request(method, f"/{verb}", query, {HEADER: secret}, b"")
+                        response = await stack.enter_async_context(request)
+                        break
+                    except ApiError as error:
+                        if (
+                            error.code != 403
+                            or HEADER not in str(error)
+                            or asyncio.get_running_loop().time() > deadline
+                        ):
+                            raise
+                    await backoff.sleep()
+            yield response
+
+    @asynccontextmanager
+    async def _request(
+        self, method: str, suffix: str, query: Mapping[str, str], headers: Mapping[str, str], body: bytes
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A cluster's own names mean nothing outside it, so from there the API server's proxy leads to them."""
+        address, service = self._address, _SERVICE.fullmatch(self._address.host or "")
+        try:
+            async with AsyncExitStack() as stack:
+                if service and not self._client.credentials.in_cluster:
+                    home = f"/api/v1/namespaces/{service['namespace']}/services/{service['name']}:{address.port}"
+                    path = f"{home}/proxy{address.raw_path}{suffix}"
+                    sending = self._client.transport.send(method, path, query, body, dict(headers), SILENCE_SECONDS)
+                    yield await stack.enter_async_context(await sending)
+                    return
+                timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=SILENCE_SECONDS)
+                session = aiohttp.ClientSession(timeout=timeout, skip_auto_headers=["Content-Type"], headers=headers)
+                http = await stack.enter_async_context(session)
+                response = await http.request(
+                    method, f"{address}{suffix}", params=query, data=body, allow_redirects=False
+                )
+                await stack.enter_async_context(response)
+                if response.status >= 300:
+                    text = (await response.content.read(500)).decode(errors="replace").strip()
+                    raise ApiError(response.status, "", f"the Broker answered {response.status}: {text}")
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise UsageError(f"cannot reach the Broker at {address}: {error}") from None
+
+
+async def backlogs(client: Client, namespace: str, url: str | None = None) -> list[BacklogReport]:
+    """Of every Broker that trimtab serves in a namespace, or with `""` in all."""
+    reports = []
+    for broker in await client.list(Broker, Scope(namespace)):
+        if broker.ours and broker.status and broker.status.address:
+            reports += await BrokerClient(client, broker, url).backlog()
+    return reports

@@ -1,0 +1,1 @@
+"""Knative's config maps and environment variables."""

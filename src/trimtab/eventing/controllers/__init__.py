@@ -1,0 +1,1 @@
+"""The controllers of Brokers and Triggers, and sugar."""

@@ -1,0 +1,1 @@
+"""The data plane: ingress, the event log and dispatch."""

@@ -1,0 +1,76 @@
+"""The HTTP server. One port serves Brokers' addresses, the filter that other channels call, and inspection."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from trimtab import Key
+from trimtab.eventing.delivery.exchange import Exchange
+from trimtab.eventing.delivery.refusals import Refused
+from trimtab.eventing.delivery.relay import relay
+from trimtab.eventing.envelope import Envelope, MalformedEvent, read_event
+
+BODY_SECONDS = 60
+
+_ALLOW = {"Allow": "POST, OPTIONS"}
+_HANDSHAKE = _ALLOW | {"WebHook-Allowed-Origin": "*", "WebHook-Allowed-Rate": "*"}
+_REFUSAL_HEADERS = {405: _ALLOW, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+
+Inspect = Callable[[web.BaseRequest, Key, str], Awaitable[web.StreamResponse]]
+"""Answers a request for `/NAMESPACE/BROKER/VERB`."""
+
+
+class Ingress:
+    def __init__(self, exchange: Exchange, inspect: Inspect) -> None:
+        self._exchange = exchange
+        self._inspect = inspect
+
+    async def respond(self, request: web.BaseRequest) -> web.StreamResponse:
+        try:
+            match request.path.removesuffix("/").split("/"):
+                case ["", namespace, broker, verb]:
+                    return await self._inspect(request, Key(namespace, broker), verb)
+                case _ if request.method != "POST":
+                    if request.method == "OPTIONS":
+                        return web.Response(headers=_HANDSHAKE)
+                    raise Refused(405, "events are sent with POST")
+                case ["", namespace, broker]:
+                    await self._exchange.publish(Key(namespace, broker), await self._read(request))
+                    return web.Response(status=202)
+                case ["", "triggers", namespace, trigger, uid]:
+                    return await relay(self._exchange, Key(namespace, trigger), uid, await self._read(request))
+            raise Refused(404, "the address of a Broker is /NAMESPACE/NAME")
+        except Refused as refusal:
+            return web.Response(status=refusal.code, text=f"{refusal}\n", headers=_REFUSAL_HEADERS.get(refusal.code))
+
+    async def _read(self, request: web.BaseRequest) -> Envelope:
+        try:
+            body = request.content.read_nowait() if request.content.is_eof() else await self._receive(request)
+            self._require_fit(len(body))
+            return read_event(request.headers.items(), body)
+        except MalformedEvent as error:
+            raise Refused(400, str(error)) from None
+        except (HttpProcessingError, web.RequestPayloadError, ConnectionError):
+            raise Refused(400, "the body cannot be read") from None
+        except TimeoutError:
+            raise Refused(408, f"the body did not arrive within {BODY_SECONDS} seconds") from None
+
+    async def _receive(self, request: web.BaseRequest) -> bytes:
+        self._require_fit(request.content_length or 0)
+        if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+            request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        chunks, size = [], 0
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.content.iter_any():
+                size += len(chunk)
+                self._require_fit(size)
+                chunks.append(chunk)
+        return b"".join(chunks)
+
+    def _require_fit(self, size: int) -> None:
+        if size > self._exchange.limits.event_bytes:
+            raise Refused(413, f"an event has at most {self._exchange.limits.event_bytes} bytes")
