@@ -105,7 +105,7 @@ def test_an_alias_is_a_copy():
         ("a: s3cret\nb: 1\na: 2", "line 3: the key 'a' is given twice, first on line 1"),
         ('{"a": "s3cret",\n"a": 2}', "line 2: the key 'a' is given twice"),
         ("a: 1\nb: [s3cret\nc: 2", "line 3: not valid YAML.* from line 2"),
-        ("a:\n\tb: s3cret", "line 2: not valid YAML"),
+        ("é:\n\tb: s3cret", "line 2: not valid YAML: indent with spaces"),
         ("a: 1\nb: *s3cret", "line 2: an alias has no finished anchor"),
         ("a: &s3cret [*s3cret]", "line 1: an alias has no finished anchor"),
         ("a: &s3cret 1\n---\nb: *s3cret", "line 3: an alias has no finished anchor"),

@@ -61,7 +61,9 @@ def load_documents(data: bytes | str, source: str) -> list[Any]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         context = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        raise UsageError(f"{source}, line {line}: not valid YAML: {error.problem}{context}") from None
+        tabbed = error.problem_mark and text[error.problem_mark.index :].startswith("\t")
+        problem = "indent with spaces, not tabs" if tabbed else f"{error.problem}{context}"
+        raise UsageError(f"{source}, line {line}: not valid YAML: {problem}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise UsageError(f"{source}, line {line}: not valid YAML: {error.reason}") from None
