@@ -1,0 +1,1 @@
+"""The controller runtime against kopf, on the smallest useful operator."""
