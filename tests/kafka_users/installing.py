@@ -30,10 +30,8 @@ async def serve_kafka_users(plane, *versions):
 
     if served() != list(versions):
         crd = crd_for(KafkaUser)
-        first = crd["spec"]["versions"][0]
-        crd["spec"]["versions"] = [
-            first | {"name": name, "served": name in versions, "storage": name == "v1"} for name in VERSIONS
-        ]
+        for version in crd["spec"]["versions"]:
+            version["served"] = version["name"] in versions
         plane.apply(crd)
         await eventually(served, equals=list(versions))
 

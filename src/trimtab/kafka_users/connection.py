@@ -109,10 +109,9 @@ class Channel:
         deadline = time.monotonic() + endpoint.request_timeout
         wire = await create_connection(loop, host, port, _SOCKET_OPTIONS, timeout_at=deadline)
         if endpoint.uses_tls:
-            transport = KafkaSSLTransport(loop, wire, host=host, ssl_context=self._network.tls)
+            transport = await self._secured(wire, host, deadline)
         else:
             transport = KafkaTCPTransport(loop, wire, host=host)
-        await self._shake_hands(transport, deadline)
         is_scram = (endpoint.mechanism or "").startswith("SCRAM")
         self._connection = KafkaConnection(
             loop,
@@ -129,13 +128,17 @@ class Channel:
         await self._connection.initialize(deadline)
         await self._connection
 
-    async def _shake_hands(self, transport: Any, deadline: float) -> None:
+    async def _secured(self, wire: socket.socket, host: str, deadline: float) -> Any:
+        loop = self._network.loop
         # The library's handshake has no timeout, but it ends with an error when the socket does.
-        timer = self._network.loop.call_at(deadline, lambda: transport._sock.shutdown(socket.SHUT_RDWR))
-        try:
-            await transport.handshake()
-        except OSError:
-            transport.abort()
-            raise
-        finally:
-            self._network.loop.cancel(timer)
+        with wire.dup() as handle:
+            transport = KafkaSSLTransport(loop, wire, host=host, ssl_context=self._network.tls)
+            timer = loop.call_at(deadline, lambda: handle.shutdown(socket.SHUT_RDWR))
+            try:
+                await transport.handshake()
+            except OSError:
+                transport.abort()
+                raise
+            finally:
+                loop.cancel(timer)
+        return transport

@@ -4,13 +4,12 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from functools import cache
 from pathlib import Path
 
 from trimtab.kube.errors import UsageError
 from trimtab.local import conda
-from trimtab.local.locks import locked
+from trimtab.local.locks import locked, say
 from trimtab.runtime.files import cache_home
 
 VERSION = "4.3.1"
@@ -52,7 +51,7 @@ def class_path() -> str:
 
 
 def _download(directory: Path) -> Path:
-    print(f"Fetching Apache Kafka {VERSION} with Maven into {directory}", file=sys.stderr, flush=True)
+    say(f"Fetching Apache Kafka {VERSION} with Maven into {directory}")
     maven = shutil.which("mvn") or conda.install("maven", ["maven"]) / "bin/mvn"
     partial, log = directory / "partial", directory / "maven.log"
     shutil.rmtree(partial, ignore_errors=True)
