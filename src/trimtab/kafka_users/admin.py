@@ -71,7 +71,7 @@ class Admin:
         self._manages_acls = acls
         self._network = Network(endpoint)
         self.own_name = ""
-        # Separate connections let the controller commit a user's three kinds of record together.
+        # A broker forwards one write at a time. Separate connections queue them there, or reach several brokers.
         self._reads, self._acls, self._quotas, self._scram = (self._network.channel() for _ in range(4))
         self._acl_creations = Batcher(self._create_acls, _BATCH)
         self._acl_deletions = Batcher(self._delete_acls, _FILTER_BATCH)

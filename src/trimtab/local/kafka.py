@@ -141,6 +141,8 @@ class Kafka:
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
             "group.initial.rebalance.delay.ms": 0,
+            # A quorum of one has nobody to gather records for.
+            "controller.quorum.append.linger.ms": 0,
             # The default of 128 MiB would take a quarter of the heap.
             "log.cleaner.dedupe.buffer.size": 2**22,
             **self._properties,

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from trimtab.kube.errors import UsageError
 from trimtab.local import conda
-from trimtab.local.locks import locked, say
+from trimtab.local.locks import locked
+from trimtab.local.progress import say
 from trimtab.runtime.files import cache_home
 
 VERSION = "4.3.1"
