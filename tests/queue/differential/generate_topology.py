@@ -125,8 +125,9 @@ class Generator:
     def leader_group(self):
         mode = self.random.choice(["required", "preferred"])
         request = {mode: self.random.choice(self.levels), "podSetGroupName": "group"}
+        # No GPUs: if only the workers ask for a resource, Kueue never gets past the first flavor.
         return [
-            {"name": name, "count": count, "topologyRequest": request, "template": {"spec": self.requests()}}
+            {"name": name, "count": count, "topologyRequest": request, "template": {"spec": self.requests(gpus=0)}}
             for name, count in (("leader", 1), ("workers", self.random.randint(2, 8)))
         ]
 
@@ -152,8 +153,8 @@ class Generator:
         pod_set = {"name": name, "count": size * self.random.randint(1, max(1, 10 // size)), "template": {"spec": spec}}
         return pod_set | ({"topologyRequest": request} if request else {})
 
-    def requests(self):
-        return {"requests": {"cpu": self.random.choice([1, 1, 1, 2, "500m"])} | ({GPU: 1} if self.chance(0.15) else {})}
+    def requests(self, gpus=0.15):
+        return {"requests": {"cpu": self.random.choice([1, 1, 1, 2, "500m"])} | ({GPU: 1} if self.chance(gpus) else {})}
 
 
 def main():
