@@ -53,26 +53,26 @@ class Chooser:
         self._searched: dict[tuple[tuple[Outlook, int], ...], Room | None] = {}
 
     def decide(self, menu: Menu) -> Outcome:
-        """The full size if possible, or else the largest that partial admission allows, or else why not."""
-        full = self._rotate(menu)
-        if _viable(full) or not menu.spare_pods:
-            return full
-        reduced = cache(lambda pods: self._rotate(menu.without(pods)))
-        pods = bisect_left(range(menu.spare_pods + 1), True, lo=1, key=lambda pods: _viable(reduced(pods)))
-        return reduced(pods) if pods <= menu.spare_pods else full
-
-    def _rotate(self, menu: Menu) -> Outcome:
-        """After a failure, each part that stopped short of its last flavor goes on from the next one."""
+        """A plan, or else why not. After a failure, each part that stopped short of its last flavor tries the next."""
         starts: tuple[int, ...] = (0,) * len(menu.parts)
-        first, resume = self._assign(menu, starts)
+        first, resume = self._largest(menu, starts)
         if not _viable(first):
             tried = {starts}
             while resume not in tried and len(tried) < sum(len(part.options) for part in menu.parts):
                 tried.add(resume)
-                outcome, resume = self._assign(menu, resume)
+                outcome, resume = self._largest(menu, resume)
                 if _viable(outcome):
                     return outcome
         return first
+
+    def _largest(self, menu: Menu, starts: tuple[int, ...]) -> tuple[Outcome, tuple[int, ...]]:
+        """The full size if possible, or else the largest that partial admission allows."""
+        full, resume = self._assign(menu, starts)
+        if _viable(full) or not menu.spare_pods:
+            return full, resume
+        reduced = cache(lambda pods: self._assign(menu.without(pods), starts)[0])
+        pods = bisect_left(range(menu.spare_pods + 1), True, lo=1, key=lambda pods: _viable(reduced(pods)))
+        return reduced(pods) if pods <= menu.spare_pods else full, resume
 
     def _assign(self, menu: Menu, starts: tuple[int, ...]) -> tuple[Outcome, tuple[int, ...]]:
         usage: dict[Outlook, int] = {}
