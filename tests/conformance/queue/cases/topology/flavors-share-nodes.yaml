@@ -1,0 +1,40 @@
+title: Two flavors do not book one node twice
+steps:
+- do:
+  - create: Node/$b1-r1-n1
+    metadata: {labels: {example.com/pool: $pool, example.com/block: b1, example.com/rack: r1, kubernetes.io/hostname: $b1-r1-n1}}
+    status:
+      allocatable: {cpu: 3, pods: 110}
+      conditions: [{type: Ready, status: 'True', reason: Ready, message: '', lastTransitionTime: $now}]
+  - create: Topology/$t
+    spec: {levels: [{nodeLabel: example.com/block}, {nodeLabel: example.com/rack}, {nodeLabel: kubernetes.io/hostname}]}
+  - {create: Topology/$u, spec: {levels: [{nodeLabel: kubernetes.io/hostname}]}}
+  - {create: ResourceFlavor/$f, spec: {topologyName: $t, nodeLabels: {example.com/pool: $pool}}}
+  - {create: ResourceFlavor/$g, spec: {topologyName: $u, nodeLabels: {example.com/pool: $pool}}}
+  - create: ClusterQueue/$q
+    spec:
+      namespaceSelector: {}
+      resourceGroups: [{coveredResources: [cpu], flavors: [{name: $f, resources: [{name: cpu, nominalQuota: 100}]}]}]
+  - {create: LocalQueue/q, spec: {clusterQueue: $q}}
+  - create: ClusterQueue/$r
+    spec:
+      namespaceSelector: {}
+      resourceGroups: [{coveredResources: [cpu], flavors: [{name: $g, resources: [{name: cpu, nominalQuota: 100}]}]}]
+  - {create: LocalQueue/r, spec: {clusterQueue: $r}}
+  expect: {ClusterQueue/$q: {active: Ready}, ClusterQueue/$r: {active: Ready}}
+- do:
+  - create: Workload/a
+    spec:
+      queueName: q
+      podSets: [{name: main, count: 2, topologyRequest: {required: example.com/rack}, template: {spec: {requests: {cpu: 1}}}}]
+  expect:
+    Workload/a: {state: admitted, queue: $q, podSets: [{count: 2, flavors: {cpu: $f}, usage: {cpu: 2}, topology: {$b1-r1-n1: 2}}]}
+    ClusterQueue/$q: {active: Ready, reserving: 1, admitted: 1, usage: {$f: {cpu: 2}}}
+- do: [{create: Workload/b, spec: {queueName: r, podSets: [{name: main, count: 2, template: {spec: {requests: {cpu: 1}}}}]}}]
+  expect: {Workload/b: {state: pending, podSets: [{wants: 2}]}, ClusterQueue/$r: {active: Ready, pending: 1}}
+- do: [{finish: Workload/a}]
+  expect:
+    Workload/a: {state: finished, reason: Succeeded}
+    Workload/b: {state: admitted, queue: $r, podSets: [{count: 2, flavors: {cpu: $g}, usage: {cpu: 2}, topology: {$b1-r1-n1: 2}}]}
+    ClusterQueue/$q: {active: Ready}
+    ClusterQueue/$r: {active: Ready, reserving: 1, admitted: 1, usage: {$g: {cpu: 2}}}

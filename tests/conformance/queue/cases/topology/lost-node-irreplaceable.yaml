@@ -1,0 +1,58 @@
+title: Without a replacement in the rack, the Job starts over in another
+steps:
+- do:
+  - create: Node/$b1-r1-n1
+    metadata: {labels: {example.com/pool: $pool, example.com/block: b1, example.com/rack: r1, kubernetes.io/hostname: $b1-r1-n1}}
+    status:
+      allocatable: {cpu: 2, pods: 110}
+      conditions: [{type: Ready, status: 'True', reason: Ready, message: '', lastTransitionTime: $now}]
+  - create: Node/$b1-r1-n2
+    metadata: {labels: {example.com/pool: $pool, example.com/block: b1, example.com/rack: r1, kubernetes.io/hostname: $b1-r1-n2}}
+    status:
+      allocatable: {cpu: 1, pods: 110}
+      conditions: [{type: Ready, status: 'True', reason: Ready, message: '', lastTransitionTime: $now}]
+  - create: Node/$b1-r2-n1
+    metadata: {labels: {example.com/pool: $pool, example.com/block: b1, example.com/rack: r2, kubernetes.io/hostname: $b1-r2-n1}}
+    status:
+      allocatable: {cpu: 4, pods: 110}
+      conditions: [{type: Ready, status: 'True', reason: Ready, message: '', lastTransitionTime: $now}]
+  - create: Topology/$t
+    spec: {levels: [{nodeLabel: example.com/block}, {nodeLabel: example.com/rack}, {nodeLabel: kubernetes.io/hostname}]}
+  - {create: ResourceFlavor/$f, spec: {topologyName: $t, nodeLabels: {example.com/pool: $pool}}}
+  - create: ClusterQueue/$q
+    spec:
+      namespaceSelector: {}
+      resourceGroups: [{coveredResources: [cpu], flavors: [{name: $f, resources: [{name: cpu, nominalQuota: 100}]}]}]
+  - {create: LocalQueue/q, spec: {clusterQueue: $q}}
+  expect: {ClusterQueue/$q: {active: Ready}}
+- do:
+  - create: Job/a
+    metadata: {labels: {kueue.x-k8s.io/queue-name: q}}
+    spec:
+      parallelism: 3
+      completions: 3
+      template: {metadata: {annotations: {kueue.x-k8s.io/podset-required-topology: example.com/rack}}, spec: {requests: {cpu: 1}}}
+  expect:
+    Workload/job-a:
+      state: admitted
+      queue: $q
+      podSets: [{count: 3, flavors: {cpu: $f}, usage: {cpu: 3}, topology: {$b1-r1-n1: 2, $b1-r1-n2: 1}}]
+    ClusterQueue/$q: {active: Ready, reserving: 1, admitted: 1, usage: {$f: {cpu: 3}}}
+    Job/a:
+      suspend: false
+      parallelism: 3
+      completions: 3
+      queue: q
+      pods:
+      - nodeSelector: {example.com/pool: $pool}
+        gates: [kueue.x-k8s.io/topology]
+        labels: {kueue.x-k8s.io/cluster-queue-name: $q, kueue.x-k8s.io/local-queue-name: q, kueue.x-k8s.io/podset: main}
+- do: [{status: Node/$b1-r1-n2, conditions: [{type: Ready, status: 'False', reason: Ready, message: '', lastTransitionTime: $now}]}]
+  wait: 3
+  expect:
+    Workload/job-a:
+      state: admitted
+      requeued: NodeFailures
+      queue: $q
+      podSets: [{count: 3, flavors: {cpu: $f}, usage: {cpu: 3}, topology: {$b1-r2-n1: 3}}]
+      evictedFor: [NodeFailures]
