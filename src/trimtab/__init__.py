@@ -17,6 +17,7 @@ _EXPORTS = {
     "trimtab.kube.listing": "Malformed Scope",
     "trimtab.kube.model": "Json Model",
     "trimtab.kube.quantity": "Quantity",
+    "trimtab.kube.reshaping": "Reshaping",
     "trimtab.kube.resource": "Api Key ObjectMeta OwnerReference Resource now",
     "trimtab.kube.schema": "Column Immutable ListMap ListSet Opaque Rule Schema",
     "trimtab.kube.selectors": "LabelSelector",
@@ -70,6 +71,7 @@ if TYPE_CHECKING:
     from trimtab.kube.listing import Malformed as Malformed, Scope as Scope
     from trimtab.kube.model import Json as Json, Model as Model
     from trimtab.kube.quantity import Quantity as Quantity
+    from trimtab.kube.reshaping import Reshaping as Reshaping
     from trimtab.kube.resource import (
         Api as Api,
         Key as Key,

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from trimtab.kube.diff import merge_patch
 from trimtab.kube.model import Json, decode, encode, plain
+from trimtab.kube.reshaping import Reshaping, reshape
 
 if TYPE_CHECKING:
     from trimtab.kube.resource import Api, Resource
+
+KEPT_OF_NEWEST = "trimtab.dev/newer-fields"
 
 
 @dataclass(frozen=True)
@@ -23,15 +27,24 @@ class Conversion:
     and converts as it reads and writes where the CRD has only this one.
     """
 
-    older: type[Resource]
-    """Names the version, and gives the CRD its schema."""
+    version: str
+    shape: type[Resource] | Callable[[Json], None]
+    """For the CRD: the older version's type, or a function that edits a copy of the newest version's entry."""
     up: Callable[[Json], None]
     """Edits a whole object in place, from the older version to the newest. It need not touch `apiVersion`."""
     down: Callable[[Json], None]
 
-    @property
-    def version(self) -> str:
-        return self.older.api.version
+    @classmethod
+    def lossless(cls, version: str, shape: type[Resource] | Callable[[Json], None], **parts: Reshaping) -> Conversion:
+        """From a Reshaping for `spec`, `status` or both. What one version cannot hold travels in an annotation."""
+        kept_of_older = f"trimtab.dev/{version}-fields"
+        backwards = {name: Reshaping(part.down, part.up, part.equivalent) for name, part in parts.items()}
+        return cls(
+            version,
+            shape,
+            up=partial(reshape, parts=parts, restore_from=KEPT_OF_NEWEST, keep_in=kept_of_older),
+            down=partial(reshape, parts=backwards, restore_from=kept_of_older, keep_in=KEPT_OF_NEWEST),
+        )
 
 
 class Unconvertible(ValueError):

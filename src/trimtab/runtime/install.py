@@ -13,7 +13,7 @@ import msgspec
 from trimtab.kube.builtin.cluster import CustomResourceDefinition
 from trimtab.kube.client import Client
 from trimtab.kube.errors import ApiError, Conflict, Forbidden, Invalid, NotFound, Unreachable, UsageError
-from trimtab.kube.model import Json, Model, T, decode
+from trimtab.kube.model import Json, Model, T, decode, plain
 from trimtab.kube.resource import ObjectMeta, Resource
 from trimtab.runtime.backoff import Backoff
 from trimtab.runtime.logs import get_logger
@@ -79,7 +79,11 @@ def crd_manifest(kind: type[Resource], endpoint: Endpoint | None) -> Json:
 
     crd = crd_for(kind)
     for conversion in kind.api.conversions:
-        crd["spec"]["versions"].append(crd_for(conversion.older)["spec"]["versions"][0] | {"storage": False})
+        shape = conversion.shape
+        older = plain(crd_for(shape if isinstance(shape, type) else kind)["spec"]["versions"][0])
+        if not isinstance(shape, type):
+            shape(older)
+        crd["spec"]["versions"].append(older | {"name": conversion.version, "storage": False})
     digest = hashlib.sha256(msgspec.json.encode(crd["spec"], order="sorted")).hexdigest()[:24]
     if endpoint and kind.api.conversions:
         crd["spec"]["conversion"] = endpoint.conversion()

@@ -20,6 +20,7 @@ PLANES = 2
 class Options:
     command: str
     crds: Path | None
+    v1beta1: bool
     record: bool
     parallel: int
     patience: float
@@ -60,7 +61,7 @@ class Suite:
 
     async def _lane(self, plane):
         async with Driver(plane) as driver:
-            cluster = Cluster(driver)
+            cluster = Cluster(driver, self._options.v1beta1)
             while self._groups:
                 group = self._groups.pop()
                 subject = Subject(self._options.command, plane, cluster, group[0].config)

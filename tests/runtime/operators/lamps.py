@@ -55,7 +55,7 @@ up = renamed(("spec", "color", "colour"), ("status", "showing", "shown"))
 down = renamed(("spec", "colour", "color"), ("status", "shown", "showing"))
 
 
-class Lamp(Resource, api=f"{GROUP}/v2", conversions=(Conversion(OldLamp, up, down),)):
+class Lamp(Resource, api=f"{GROUP}/v2", conversions=(Conversion("v1", OldLamp, up, down),)):
     spec: LampSpec
     status: LampStatus | None = None
 

@@ -8,6 +8,7 @@ from trimtab.kube.model import Model
 from trimtab.kube.resource import Resource
 from trimtab.kube.schema import Immutable
 from trimtab.kube.status import BareStatus
+from trimtab.queue.api import v1beta1
 from trimtab.queue.api.fields import API, DNS_LABEL, Conditions, ObjectName, length, matching
 from trimtab.queue.api.queues import ClusterQueue
 from trimtab.queue.api.workload import Admission
@@ -28,7 +29,7 @@ class AdmissionCheckStatus(BareStatus):
     conditions: Conditions = ()
 
 
-class AdmissionCheck(Resource, api=API, namespaced=False, short_names=("ac",)):
+class AdmissionCheck(Resource, api=API, conversions=(v1beta1.ADMISSION_CHECK,), namespaced=False, short_names=("ac",)):
     """A check that a ClusterQueue can demand of a Workload between reserving quota and admitting it."""
 
     spec: AdmissionCheckSpec | None = None

@@ -15,6 +15,7 @@ from trimtab.kube.resource import Resource
 from trimtab.kube.schema import Column, Immutable, ListMap, ListSet, Rule, Schema
 from trimtab.kube.selectors import LabelSelector
 from trimtab.kube.status import BareStatus
+from trimtab.queue.api import v1beta1
 from trimtab.queue.api.fields import (
     API,
     TAINT_EFFECTS,
@@ -56,7 +57,9 @@ def _frozen_by_topology(field: str) -> Rule:
     )
 
 
-class ResourceFlavor(Resource, api=API, namespaced=False, short_names=("flavor", "flavors", "rf")):
+class ResourceFlavor(
+    Resource, api=API, older_versions=(v1beta1.VERSION,), namespaced=False, short_names=("flavor", "flavors", "rf")
+):
     """A variety of node, such as one model of GPU or spot machines."""
 
     spec: Annotated[
@@ -208,7 +211,7 @@ class ClusterQueueStatus(BareStatus):
     fair_sharing: FairSharingStatus | None = None
 
 
-class ClusterQueue(Resource, api=API, namespaced=False, short_names=("cq",)):
+class ClusterQueue(Resource, api=API, conversions=(v1beta1.CLUSTER_QUEUE,), namespaced=False, short_names=("cq",)):
     """A pool of quota, and the rules for who gets it."""
 
     columns = (
@@ -239,7 +242,7 @@ class CohortStatus(BareStatus):
     fair_sharing: FairSharingStatus | None = None
 
 
-class Cohort(Resource, api=API, namespaced=False, short_names=("co",)):
+class Cohort(Resource, api=API, conversions=(v1beta1.COHORT,), namespaced=False, short_names=("co",)):
     """ClusterQueues and other cohorts that lend quota to each other."""
 
     spec: CohortSpec = CohortSpec()
@@ -282,7 +285,7 @@ class LocalQueueStatus(BareStatus):
     fair_sharing: LocalFairSharingStatus | None = None
 
 
-class LocalQueue(Resource, api=API, short_names=("queue", "queues", "lq")):
+class LocalQueue(Resource, api=API, conversions=(v1beta1.LOCAL_QUEUE,), short_names=("queue", "queues", "lq")):
     """A namespace's way into a ClusterQueue."""
 
     columns = (

@@ -7,6 +7,7 @@ from typing import Annotated
 from trimtab.kube.model import Model
 from trimtab.kube.resource import Resource
 from trimtab.kube.schema import Immutable, Rule
+from trimtab.queue.api import v1beta1
 from trimtab.queue.api.fields import API, QUALIFIED_NAME, Int32, Positive, items, length, matching
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -32,7 +33,7 @@ class TopologySpec(Model):
     ]
 
 
-class Topology(Resource, api=API, namespaced=False, short_names=("topo",)):
+class Topology(Resource, api=API, older_versions=(v1beta1.VERSION,), namespaced=False, short_names=("topo",)):
     """The node labels that divide a cluster, from the widest to the narrowest."""
 
     spec: TopologySpec

@@ -16,6 +16,7 @@ from trimtab.kube.model import Model, decode
 from trimtab.kube.resource import Resource
 from trimtab.kube.schema import Column, ListMap, Opaque, Rule
 from trimtab.kube.status import BareStatus
+from trimtab.queue.api import v1beta1
 from trimtab.queue.api.fields import (
     API,
     GROUP,
@@ -216,7 +217,9 @@ def _condition_column(condition: str) -> Column:
     return Column(condition, f".status.conditions[?(@.type=='{condition}')].status", "string")
 
 
-class Workload(Resource, api=API, short_names=("kwl", "kueueworkload", "kueueworkloads"), gc=False):
+class Workload(
+    Resource, api=API, conversions=(v1beta1.WORKLOAD,), short_names=("kwl", "kueueworkload", "kueueworkloads"), gc=False
+):
     """Sets of pods that are admitted together or not at all."""
 
     columns = (
@@ -272,7 +275,9 @@ class Workload(Resource, api=API, short_names=("kwl", "kueueworkload", "kueuewor
         return self if status is self.status else msgspec.structs.replace(self, status=status)
 
 
-class WorkloadPriorityClass(Resource, api=API, namespaced=False, short_names=("wpc",)):
+class WorkloadPriorityClass(
+    Resource, api=API, older_versions=(v1beta1.VERSION,), namespaced=False, short_names=("wpc",)
+):
     """A priority for queueing and preemption that leaves the pods' own priority alone."""
 
     value: Annotated[Int32, Column]
