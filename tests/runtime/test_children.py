@@ -126,3 +126,15 @@ async def test_a_child_left_behind_wakes_the_key_of_its_absent_owner(start, widg
 
     await start(parent)
     await eventually(lambda: set(gone), equals={Key(widgets.namespace, "a")})
+
+
+async def test_the_annotation_of_a_child_says_nothing_of_its_values(start, widgets, config_maps):
+    async def declare(widget, ctx):
+        await ctx.apply(ConfigMap(metadata=ObjectMeta(name="x"), data={"password": str(widget.spec.size)}))
+
+    await start(Copier(declare, owns=[ConfigMap]))
+    widget = await widgets.create(spec={"size": 1})
+    first = await eventually(lambda: config_maps.get("x"))
+    await widgets.edit(widget.name, spec={"size": 2})
+    await eventually(lambda: data_of(config_maps), equals={"password": "2"})
+    assert (await config_maps.get("x")).metadata.annotations == first.metadata.annotations

@@ -19,7 +19,10 @@ from trimtab.runtime.outcomes import Stalled, Waiting
 from trimtab.runtime.priority import Priority
 
 DIGEST = "trimtab.dev/applied"
-"""Names the controller and what it last applied. Without it, a field that is no longer declared would go unnoticed."""
+"""Names the controller and the fields that it last applied, or one that is no longer declared would go unnoticed.
+
+It says nothing of their values, from which a weak password in a Secret could be guessed.
+"""
 
 
 def owner_reference(cluster: Cluster, owner: Resource) -> OwnerReference:
@@ -42,7 +45,7 @@ class Children:
         self._kinds = kinds
         self._priority = priority
         # The server may respell what it is given, so that a child never seems to cover it.
-        self._respelt: dict[str, str] = {}
+        self._respelt: dict[str, tuple[str, str]] = {}
 
     async def apply(self, owner: Resource, child: R) -> tuple[R, bool]:
         """Returns the child as the server has it, and whether that took a request."""
@@ -52,9 +55,9 @@ class Children:
         child = self._owned(owner, child)
         wanted = plain(child)
         wanted.pop("status", None)
-        digest = self._prefix + hashlib.sha256(msgspec.json.encode(wanted, order="sorted")).hexdigest()[:24]
+        digest = self._prefix + _digest(_outline(wanted))
         if live := await self._live(owner, child):
-            settled = self._respelt.get(live.uid) == live.metadata.resource_version
+            settled = self._respelt.get(live.uid) == (live.metadata.resource_version, _digest(wanted))
             if live.metadata.annotations.get(DIGEST) == digest and (settled or covers(plain(live), wanted)):
                 return live, False
         # With the UID, an apply cannot land on a stranger that has taken the name.
@@ -62,7 +65,7 @@ class Children:
         metadata = replace(child.metadata, annotations=annotations, uid=live.uid if live else "")
         applied = await self._cluster.writer.apply(replace(child, metadata=metadata), priority=self._priority)
         if not covers(plain(applied), wanted):
-            self._respelt[applied.uid] = applied.metadata.resource_version
+            self._respelt[applied.uid] = applied.metadata.resource_version, _digest(wanted)
         return applied, True
 
     async def prune(self, owner: Resource, kept: Collection[tuple[type[Resource], Key]]) -> None:
@@ -99,6 +102,16 @@ class Children:
         if live.deleting:
             raise Waiting("Terminating", f"{name} is being deleted")
         return None if isinstance(live, Malformed) else live
+
+
+def _outline(value: object) -> object:
+    if isinstance(value, dict):
+        return {name: _outline(item) for name, item in value.items()}
+    return [_outline(item) for item in value] if isinstance(value, list) else None
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:24]
 
 
 def _controls(owner: Resource, child: Resource) -> bool:
