@@ -1,10 +1,12 @@
+import logging
+
 import pytest
-from structlog.testing import capture_logs
 
 from tests.runtime.widgets import Objects, Widget
 from trimtab import Operator, Resource, Scope, Settings
 from trimtab.kube.builtin.core import ConfigMap, Event
 from trimtab.runtime.crd import crd_for
+from trimtab.runtime.logs import line_of
 
 
 @pytest.fixture(scope="session")
@@ -41,8 +43,11 @@ def events(client, namespace):
 
 @pytest.fixture
 def logs():
-    with capture_logs() as lines:
-        yield lines
+    lines, handler = [], logging.Handler()
+    handler.emit = lambda record: lines.append(line_of(record))
+    logging.getLogger("trimtab").addHandler(handler)
+    yield lines
+    logging.getLogger("trimtab").removeHandler(handler)
 
 
 @pytest.fixture

@@ -77,7 +77,7 @@ async def test_a_failing_pass_is_retried_ever_more_slowly_and_holds_up_no_other(
     for name in "ba":
         await eventually(lambda name=name: widgets.ready(name), equals=("True", "Ready"))
     assert times[-1] - times[-2] >= 0.15
-    assert sum(line["log_level"] == "error" for line in logs) == 7
+    assert sum(line["level"] == "error" for line in logs) == 7
 
 
 async def test_a_pass_that_meets_a_cancelled_task_has_merely_failed(start, widgets):

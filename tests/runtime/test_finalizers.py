@@ -67,7 +67,7 @@ async def test_a_finalizer_that_another_removes_meanwhile_is_not_put_back(start,
         await widgets.edit(metadata={"finalizers": [OURS]})
     await eventually(widgets.get, equals=None)
     assert (held.hits[0].status, cleaner.cleaned) == (409, ["a"])
-    assert not [line for line in logs if line["log_level"] in ("warning", "error")]
+    assert not [line for line in logs if line["level"] in ("warn", "error")]
 
 
 async def test_an_object_deleted_before_it_has_the_finalizer_is_never_reconciled(start, proxy, widgets, cleaner):

@@ -154,7 +154,7 @@ async def test_one_malformed_object_is_reported_and_holds_up_nothing(start, widg
     cache = (await start(copier)).cluster.cache
     await eventually(lambda: len({widget.name for widget in copier.passes}), equals=99)
     await eventually(events, equals=[("bad", "Warning", "Malformed", 1)])
-    [report] = [line for line in logs if line["log_level"] == "error"]
+    [report] = [line for line in logs if line["level"] == "error"]
     assert (report["name"], "spec.size" in report["error"]) == ("bad", True)
     await widgets.edit("bad", spec={"size": 2})
     await eventually(lambda: widgets.size("bad"), equals=2)

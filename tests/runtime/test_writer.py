@@ -75,7 +75,7 @@ async def test_after_a_conflict_the_edit_is_made_to_the_newer_object(connect, wi
     widget = await widgets.create()
     await widgets.edit(spec={"size": 10})
     assert (await cluster.writer.update(widget, grown)).spec.size == 11
-    assert not [line for line in logs if line["log_level"] in ("warning", "error")]
+    assert not [line for line in logs if line["level"] in ("warn", "error")]
 
 
 @pytest.mark.parametrize("patch", [{"spec": {"size": 1}}, [{"op": "add", "path": "/spec/size", "value": 1}]])

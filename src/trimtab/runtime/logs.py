@@ -1,92 +1,116 @@
-"""Logs with controller-runtime's keys: JSON lines, or readable ones on a terminal."""
+"""Logs with controller-runtime's keys: JSON lines, or readable ones on a terminal. They go through `logging`."""
 
 from __future__ import annotations
 
 import logging
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
-import structlog
-from structlog.typing import EventDict, FilteringBoundLogger
 
 from trimtab.kube.errors import UsageError
 from trimtab.kube.text import printable
 
-Logger = FilteringBoundLogger
-
 ambient_fields: ContextVar[Callable[[], dict[str, str]] | None] = ContextVar("ambient_fields", default=None)
 """Adds to every line that a task logs. It is a function so that a pass which logs nothing pays nothing."""
 
-_LEVELS = {"debug": 10, "info": 20, "warn": 30, "warning": 30, "error": 40}
-_threshold = logging.INFO
+_OURS = "trimtab"
+_LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
+_COLOURS = {"debug": 2, "info": 32, "warn": 33, "error": 31}
+
+
+class Logger:
+    """`log.info("leading", lease=name)`: a fixed message, and fields. `exc_info` adds an error and its stack."""
+
+    def __init__(self, logger: logging.Logger, fields: Mapping[str, object]) -> None:
+        self._logger = logger
+        self._fields = fields
+
+    def bind(self, **fields: object) -> Logger:
+        return Logger(self._logger, {**self._fields, **fields})
+
+    def debug(self, message: str, /, **fields: object) -> None:
+        self._log(logging.DEBUG, message, fields)
+
+    def info(self, message: str, /, **fields: object) -> None:
+        self._log(logging.INFO, message, fields)
+
+    def warning(self, message: str, /, **fields: object) -> None:
+        self._log(logging.WARNING, message, fields)
+
+    def error(self, message: str, /, **fields: object) -> None:
+        self._log(logging.ERROR, message, fields)
+
+    def exception(self, message: str, /, **fields: object) -> None:
+        self._log(logging.ERROR, message, {"exc_info": True, **fields})
+
+    def _log(self, level: int, message: str, fields: dict[str, Any]) -> None:
+        if self._logger.isEnabledFor(level):
+            failure = fields.pop("exc_info", None)
+            self._logger.log(level, message, exc_info=failure, extra={"fields": {**self._fields, **fields}})
 
 
 def get_logger(name: str) -> Logger:
-    logger: Logger = structlog.get_logger(logger_name=name)
-    return logger
+    return Logger(logging.getLogger(f"{_OURS}.{name}"), {})
 
 
 def set_log_level(level: str) -> None:
-    """Takes effect at once, in the whole process."""
-    global _threshold
-    if level.lower() not in _LEVELS:
+    """Takes effect at once, in the whole process. Libraries stay at warnings, since some log secrets below that."""
+    name = level.lower().replace("warning", "warn")
+    if name not in _LEVELS:
         raise UsageError(f"the log level {level!r} is not debug, info, warn or error")
-    _threshold = _LEVELS[level.lower()]
+    logging.getLogger(_OURS).setLevel(_LEVELS[name])
 
 
 def configure_logs(readable: bool) -> None:
     """Sends our lines, and the warnings of libraries, to standard error."""
-    renderers: list[Any] = [_render_json]
-    if readable:
-        renderers = [_for_terminal, structlog.dev.ConsoleRenderer(event_key="msg", timestamp_key="ts", sort_keys=False)]
-    structlog.configure(
-        processors=[_shape, *renderers],
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
-        cache_logger_on_first_use=True,
-    )
-    logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Readable() if readable else _Json())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    set_log_level("info")
 
 
-def _shape(_: object, level: str, event: EventDict) -> EventDict:
-    if _LEVELS.get(level, logging.ERROR) < _threshold:
-        raise structlog.DropEvent
-    line = {
-        "level": {"warning": "warn", "exception": "error", "critical": "error"}.get(level, level),
-        "ts": datetime.now(UTC),
-        "logger": event.pop("logger_name", "trimtab"),
-        "msg": event.pop("event", ""),
+def line_of(record: logging.LogRecord) -> dict[str, Any]:
+    """The keys and values of one line. Call it in the task that logs, so that a pass is named."""
+    line: dict[str, Any] = {
+        "level": next((name for name, level in _LEVELS.items() if record.levelno <= level), "error"),
+        "ts": datetime.fromtimestamp(record.created, UTC),
+        "logger": record.name.removeprefix(f"{_OURS}."),
+        "msg": record.getMessage(),
     }
-    if fields := ambient_fields.get():
-        line |= fields()
-    failure = event.pop("exc_info", None)
-    failure = sys.exception() if failure is True else failure
-    if isinstance(failure, BaseException):
-        line["error"] = f"{type(failure).__name__}: {failure}"
+    if ambient := ambient_fields.get():
+        line |= ambient()
+    line |= getattr(record, "fields", {})
+    if record.exc_info and (failure := record.exc_info[1]):
+        line.setdefault("error", f"{type(failure).__name__}: {failure}")
         # Python's own form shows no local variables, which may hold secrets.
-        event["stacktrace"] = "".join(traceback.format_exception(failure)).rstrip()
-    return {**line, **event}
+        line["stacktrace"] = "".join(traceback.format_exception(failure)).rstrip()
+    return line
 
 
-def _render_json(_: object, __: str, event: EventDict) -> str:
-    return msgspec.json.encode(event, enc_hook=str).decode()
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return msgspec.json.encode(line_of(record), enc_hook=str).decode()
 
 
-def _for_terminal(_: object, __: str, event: EventDict) -> EventDict:
-    """Names and messages come from users, and must not drive the terminal."""
-    event["ts"] = event["ts"].astimezone().strftime("%H:%M:%S")
-    event.pop("reconcileID", None)
-    if "stacktrace" in event:
-        event["exception"] = event.pop("stacktrace")
-    return {name: printable(str(value)) for name, value in event.items()}
+class _Readable(logging.Formatter):
+    """Names and messages come from users, and must neither drive the terminal nor forge a line."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = line_of(record)
+        line.pop("reconcileID", None)
+        moment, level, message, stack = line.pop("ts"), line.pop("level"), line.pop("msg"), line.pop("stacktrace", "")
+        fields = " ".join(f"{name}={_quoted(str(value))}" for name, value in line.items() if value != "")
+        label = f"\x1b[{_COLOURS[level]}m{level:5}\x1b[0m" if sys.stderr.isatty() else f"{level:5}"
+        text = printable(f"{message:40} {fields}").replace("\n", "\\n")
+        below = "".join(f"\n    {row}" for row in printable(stack).splitlines())
+        return f"{moment.astimezone():%H:%M:%S} {label} {text}{below}"
 
 
-class _LibraryHandler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        failure = record.exc_info[1] if record.exc_info else None
-        level = logging.ERROR if record.levelno >= logging.ERROR else logging.WARNING
-        get_logger(record.name).log(level, record.getMessage(), exc_info=failure)
+def _quoted(value: str) -> str:
+    return repr(value) if " " in value else value
