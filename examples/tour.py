@@ -6,6 +6,8 @@ import sys
 import time
 from pathlib import Path
 
+from tour_events import route_event
+
 from trimtab import KubeError, UsageError
 from trimtab.local.cluster import LocalCluster
 
@@ -83,6 +85,8 @@ The cluster is still running. Try:
   eval "$(trimtab env)"
   kubectl get clusterqueues,workloads,jobs,pods
   kubectl replace --force -f examples/queue/jobs.yaml && kubectl get workloads --watch
+  kubectl get brokers,triggers
+  trimtab events send --type shop.order.paid -a total=5000 && trimtab events backlog
   trimtab status
   trimtab down""")
 
@@ -91,7 +95,9 @@ def main():
     if status := subprocess.run([TRIMTAB, "up"]).returncode:
         return status
     try:
-        queue_jobs(LocalCluster().plane())
+        plane = LocalCluster().plane()
+        queue_jobs(plane)
+        route_event(plane)
     except (KubeError, UsageError) as error:
         return f"error: {error}"
     suggest()

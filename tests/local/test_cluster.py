@@ -87,8 +87,9 @@ def test_an_operator_has_an_identity_of_its_own(user):
     )
 
 
-def test_the_tour_shows_jobs_that_wait_and_then_run(user):
+def test_the_tour_shows_jobs_that_wait_and_an_event_that_is_routed(user):
     lines = [line.split() for line in user.run(f'python "{TOUR}"').stdout.splitlines()]
+    assert ["shipping", "received", '{"order":', "1}"] in lines and ["fraud-check", "received", "nothing"] in lines
     story = [tuple(words[2:4]) for words in lines if words[1:2] == ["s"]]
     assert {name for name, state in story if state == "finished"} == {"train", "evaluate", "hotfix"}
     waited = [name for name, state in story if state == "waiting"]

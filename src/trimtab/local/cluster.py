@@ -57,7 +57,7 @@ class LocalCluster:
             state = read_state(self.directory)
             config = state.queue_config if queue_config is None else _read(queue_config)
             kafka = state.kafka if kafka is None else kafka
-            operators = [_NODE_SIMULATOR, self._queue(config)]
+            operators = [_NODE_SIMULATOR, self._queue(config), self._eventing()]
             names = [operator.name for operator in operators] + ([_KAFKA_USERS] if kafka else [])
             self._assign_ports(state, [*PROGRAMS[1:], *names])
             self._start(state, operators, kafka)
@@ -71,6 +71,7 @@ class LocalCluster:
             return self._stop_all()
 
     def status(self) -> list[Component]:
+        """etcd is asked through the API server, so it is not ready while that is stopped."""
         state = self._existing_state()
         return [
             Component(
@@ -137,6 +138,11 @@ class LocalCluster:
             in_use.unlink(missing_ok=True)
             return LocalOperator("queue", ["queue"])
         return LocalOperator("queue", ["queue", f"--config={write_private(in_use, config)}"])
+
+    def _eventing(self) -> LocalOperator:
+        # Under a fixed name, a restart takes over its own Leases at once.
+        env = {"TRIMTAB_EVENTING_STATE": str(self.directory / "eventing"), "POD_NAME": "trimtab-local"}
+        return LocalOperator("eventing", ["eventing"], env)
 
     def _start_kafka(self, plane: ControlPlane) -> LocalOperator:
         if not self.kafka.process.running:
