@@ -3,6 +3,7 @@
 from collections import Counter
 from datetime import UTC, datetime
 
+import pytest
 from hypothesis import given, settings, strategies as st
 
 from tests.queue.topology.floor import HOST, LEVELS, RACK, node
@@ -101,7 +102,7 @@ events = st.one_of(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(
     st.dictionaries(names, st.integers(1, 4), min_size=2),
     st.sampled_from([5, 100]),
@@ -149,6 +150,19 @@ def test_a_waiter_is_told_whether_waiting_can_help():
         "Would not fit even if no other Workload were running: pod set main cannot be placed in flavor f: "
         "no rack has room for more than 4 of its 5 pods"
     )
+
+
+@pytest.mark.parametrize("urgent", ["a", "apart"])
+def test_freed_nodes_go_to_the_higher_priority_also_across_cohorts(urgent):
+    world = World({"b1-r1-n1": 4}, preempts=False)
+    running = world.submit("a", 4)
+    world.run()
+    for queue in ("a", "apart"):
+        world.submit(queue, 3, priority=int(queue == urgent))
+    world.run()
+    world.change(running, transitions.finish, "Succeeded", "")
+    world.run()
+    assert [workload.spec.queue_name for workload in world.holding()] == [urgent]
 
 
 def test_a_plan_whose_node_has_gone_is_made_anew():

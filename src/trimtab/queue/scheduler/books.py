@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import insort
 from collections import OrderedDict
 from operator import attrgetter
@@ -27,10 +28,12 @@ class Books:
         self.unsettled[tree] = None
 
     def stir_for_nodes(self) -> None:
-        """Trees share no quota, but they may well share nodes."""
-        for queue in self.placing:
-            if queue.lines or queue in queue.tree.claims:
-                self.stir(queue.tree)
+        """Trees share no quota, but they may well share nodes. The one with the foremost waiter looks first."""
+        waiters = [queue.tree.claims[queue].entry for queue in self.placing if queue in queue.tree.claims]
+        waiters += [lane.head for queue in self.placing if (lane := queue.first(_anything, stalled_too=True))]
+        for tree in dict.fromkeys(entry.queue.tree for entry in sorted(waiters, key=attrgetter("order"))):
+            self.unsettled.pop(tree, None)
+            self.stir(tree)
 
     def contend(self, queue: Queue) -> None:
         queue.tree.contenders[queue] = None
@@ -150,3 +153,7 @@ class Books:
             queue.planned.remove(entry)
         if not queue.planned:
             del self.planning[queue], queue.tree.planning[queue]
+
+
+def _anything(*_: object) -> float:
+    return math.inf

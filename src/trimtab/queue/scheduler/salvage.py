@@ -63,7 +63,8 @@ def ticket_of(workload: Malformed, last_read: Ticket | None) -> Ticket | None:
                 unreadable.add(Slot(flavor, resource))
     for slot in unreadable:
         usage[slot] = max(usage[slot], known.usage.get(slot, 0) if known else 0)
-    grant = Grant(dict(+usage), admitted=conditions.ADMITTED in true, evictable=False)
+    placement = known.placement if known else None
+    grant = Grant(dict(+usage), admitted=conditions.ADMITTED in true, evictable=False, placement=placement)
     local_queue = Key(workload.namespace, remains.spec.queue_name)
     return Ticket(workload.key, workload.uid, local_queue, admission.cluster_queue, grant=grant)
 
