@@ -1,0 +1,1 @@
+"""The eventing operator against Knative."""
