@@ -124,6 +124,20 @@ async def test_the_size_limit_holds_however_the_body_comes(start):
     assert await rig.post(headers | {"Content-Encoding": "gzip"}, b"not gzip at all") == 400
 
 
+async def test_unfinished_bodies_cannot_fill_the_memory(start, monkeypatch):
+    monkeypatch.setattr("trimtab.eventing.delivery.ingress.BODIES_AT_ONCE", 2)
+    rig, finish = await start(event_bytes=1000), asyncio.Event()
+
+    async def dawdling():
+        yield b"x" * 900
+        await finish.wait()
+
+    uploads = [asyncio.create_task(rig.post(encode({"id": "e"})[0], dawdling())) for _ in range(3)]
+    await asyncio.wait(uploads, return_when=asyncio.FIRST_COMPLETED)
+    finish.set()
+    assert sorted(await asyncio.gather(*uploads)) == [202, 202, 429]
+
+
 async def test_a_body_that_breaks_off_is_not_an_event(start):
     rig = await start()
     rig.trigger("a")

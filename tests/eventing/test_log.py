@@ -4,6 +4,7 @@ import sqlite3
 import time
 import tracemalloc
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -179,6 +180,23 @@ async def test_a_full_disk_refuses_events_until_deliveries_make_room(path):
             await log.append(event("large", 200000), [backlog])
         await drain(backlog, accepted - 1)
         await log.append(event("large", 200000), [backlog])
+
+
+async def test_room_is_left_on_the_disk_for_recording_deliveries(path, monkeypatch):
+    def small_disk(directory):
+        return SimpleNamespace(
+            total=8 * 2**20, free=8 * 2**20 - sum(file.stat().st_size for file in directory.iterdir())
+        )
+
+    monkeypatch.setattr("shutil.disk_usage", small_disk)
+    async with SqliteLog.open(path) as log:
+        backlog = backlog_of(log)
+        with pytest.raises(LogUnavailable, match="full"):
+            await fill(log, [backlog], 20000, size=500)
+        assert 2**20 < small_disk(path.parent).free < 4 * 2**20
+        await drain(backlog, backlog.owed.events)
+        await log.compact()
+        await fill(log, [backlog], 500, size=500)
 
 
 async def test_the_file_is_private_synced_and_for_one_process_and_version(path):

@@ -55,7 +55,12 @@ def assemble(launch: Launch) -> Operator:
         name="eventing",
         provide=[configuration, data_plane],
         settings=Settings(probes=":8080", metrics=":9090") if launch.in_cluster or launch.installing else Settings(),
-        rights=[Right(ConfigMap, "get list watch"), Right(Service, "list watch"), Right(Broker, "create")],
+        rights=[
+            Right(ConfigMap, "get list watch"),
+            Right(Service, "list watch"),
+            Right(Broker, "create"),
+            Right(Broker, "update", subresource="finalizers"),
+        ],
         installation=Installation(
             environment={
                 "SYSTEM_NAMESPACE": {"fieldRef": {"fieldPath": "metadata.namespace"}},

@@ -39,9 +39,10 @@ class BrokerClient:
             raise UsageError(f"the Broker {broker.key} has no address yet")
         self._client = client
         self._broker = broker
-        self._address = URL(broker.status.address.url)
-        if url:
-            self._address = URL(url.rstrip("/") + self._address.raw_path)
+        try:
+            self._address = URL(f"{url.rstrip('/')}/{broker.key}" if url else broker.status.address.url)
+        except ValueError as error:
+            raise UsageError(f"the address of the Broker {broker.key} is not a URL: {error}") from None
 
     async def send(self, event: Envelope) -> None:
         async with self._request("POST", "", {}, event.headers, event.data):

@@ -80,12 +80,13 @@ async def data_plane(cluster: Cluster) -> AsyncIterator[DataPlane]:
         ingress = Ingress(exchange, Inspection(exchange, Gate(cluster.cache).admit).respond)
         own_url = await _listen(stack, ingress, environment, directory / "listener.json")
         log.info("taking events", url=own_url, log=str(directory))
-        roots = (
+        ingress_root, filter_root = (
             environment.url
             or (environment.service_url(name, environment.system_namespace) if environment.in_cluster else own_url)
             for name in SERVICES
         )
-        yield DataPlane(exchange, routes, *roots)
+        exchange.own_urls = (f"{ingress_root}/",)
+        yield DataPlane(exchange, routes, ingress_root, filter_root)
 
 
 async def keep_house(cluster: Cluster) -> None:

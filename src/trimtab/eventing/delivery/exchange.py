@@ -7,8 +7,6 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
-from datetime import UTC, datetime
-from functools import lru_cache
 
 from trimtab import Key
 from trimtab.eventing.delivery.lane import Lane
@@ -18,12 +16,11 @@ from trimtab.eventing.delivery.policy import DEFAULT_TIMEOUT
 from trimtab.eventing.delivery.refusals import Refused
 from trimtab.eventing.delivery.routes import BrokerRoute, TriggerRoute
 from trimtab.eventing.delivery.sender import Sender, Target
+from trimtab.eventing.delivery.stamps import stamp, with_hops
 from trimtab.eventing.delivery.workers import Workers
 from trimtab.eventing.envelope import Envelope
 from trimtab.eventing.routing.index import FilterIndex
 
-HOPS = "knativebrokerttl"
-MAX_HOPS = 255
 WARNING_INTERVAL = 60
 DRAIN_SECONDS = 2
 """How long attempts under way get to end, so that a clean stop seldom repeats one."""
@@ -58,6 +55,8 @@ class Exchange:
         self.hubs: dict[Key, Hub] = {}
         self.lanes: dict[str, Lane] = {}
         self.halted: str | None = None
+        self.own_urls: tuple[str, ...] = ()
+        """What the addresses of our Brokers begin with."""
         self._warn = warn
         self._warned: set[tuple[Key, str]] = set()
 
@@ -116,7 +115,7 @@ class Exchange:
         try:
             if refusal := self.halted or hub.route.refusal:
                 raise Refused(503, refusal)
-            _stamp(event, hops)
+            stamp(event, hops)
             if hub.route.channel:
                 await self._forward(event, hub.route.channel)
             elif lanes := hub.match(event):
@@ -155,7 +154,7 @@ class Exchange:
                 raise Refused(429, f"the backlog of the Trigger {lane.route.trigger} is full")
 
     async def _forward(self, event: Envelope, channel: Target) -> None:
-        headers = event.headers | {f"ce-{HOPS}": str(event.hops)}
+        headers = with_hops(event, event.hops).headers
         answer = await self.sender.post(channel, headers, event.data, DEFAULT_TIMEOUT)
         if not answer.accepted:
             raise Refused(answer.code if answer.code in (413, 429) else 503, f"the Broker's channel: {answer}")
@@ -169,27 +168,3 @@ class Exchange:
     def _prune(self, key: Key) -> None:
         if self.hubs[key].route is None and not self.hubs[key].lanes:
             del self.hubs[key]
-
-
-def take_hops(event: Envelope) -> int | None:
-    """Removes the count of hops left from an event's attributes, where subscribers must not see it."""
-    if HOPS not in event.attributes:
-        return None
-    try:
-        return min(int(event.pop(HOPS) or ""), MAX_HOPS)
-    except ValueError:
-        return None
-
-
-def _stamp(event: Envelope, hops: int | None) -> None:
-    carried = take_hops(event)
-    event.hops = hops or (MAX_HOPS if carried is None else carried - 1)
-    if event.hops <= 0:
-        raise Refused(400, "the event has reached the hop limit")
-    arrival = _timestamp(time.time_ns() // 1_000_000)
-    event.attributes["knativearrivaltime"] = event.headers["ce-knativearrivaltime"] = arrival
-
-
-@lru_cache(maxsize=1)
-def _timestamp(milliseconds: int) -> str:
-    return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

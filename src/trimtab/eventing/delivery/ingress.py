@@ -15,6 +15,8 @@ from trimtab.eventing.delivery.relay import relay
 from trimtab.eventing.envelope import Envelope, MalformedEvent, read_event
 
 BODY_SECONDS = 60
+BODIES_AT_ONCE = 32
+"""Memory for bodies that are still arriving, in events of the largest size."""
 
 _ALLOW = {"Allow": "POST, OPTIONS"}
 _HANDSHAKE = _ALLOW | {"WebHook-Allowed-Origin": "*", "WebHook-Allowed-Rate": "*"}
@@ -28,6 +30,7 @@ class Ingress:
     def __init__(self, exchange: Exchange, inspect: Inspect) -> None:
         self._exchange = exchange
         self._inspect = inspect
+        self._arriving_bytes = 0
 
     async def respond(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -64,11 +67,17 @@ class Ingress:
         if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         chunks, size = [], 0
-        async with asyncio.timeout(BODY_SECONDS):
-            async for chunk in request.content.iter_any():
-                size += len(chunk)
-                self._require_fit(size)
-                chunks.append(chunk)
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                async for chunk in request.content.iter_any():
+                    size += len(chunk)
+                    self._arriving_bytes += len(chunk)
+                    self._require_fit(size)
+                    if self._arriving_bytes > BODIES_AT_ONCE * self._exchange.limits.event_bytes:
+                        raise Refused(429, "too many large events are arriving at once")
+                    chunks.append(chunk)
+        finally:
+            self._arriving_bytes -= size
         return b"".join(chunks)
 
     def _require_fit(self, size: int) -> None:

@@ -12,6 +12,7 @@ from trimtab.eventing.delivery.metrics import TriggerCounts
 from trimtab.eventing.delivery.refusals import Refused
 from trimtab.eventing.delivery.routes import TriggerRoute, redacted
 from trimtab.eventing.delivery.sender import Target
+from trimtab.eventing.delivery.stamps import with_hops
 from trimtab.eventing.envelope import Envelope, MalformedEvent, read_event
 
 if TYPE_CHECKING:
@@ -131,6 +132,8 @@ class Lane:
 
     async def _post(self, target: Target, event: Envelope, extra: dict[str, str]) -> Answer:
         policy = self.route.policy
+        if target.url.startswith(self._exchange.own_urls):  # Brokers that feed each other share one hop limit
+            event = with_hops(event, event.hops)
         headers, body = event.structured() if policy.structured else (event.headers, event.data)
         return await self._exchange.sender.post(target, headers | extra, body, policy.timeout)
 

@@ -3,9 +3,10 @@
 from aiohttp import web
 
 from trimtab import Key
-from trimtab.eventing.delivery.exchange import HOPS, Exchange, take_hops
+from trimtab.eventing.delivery.exchange import Exchange
 from trimtab.eventing.delivery.refusals import Refused
 from trimtab.eventing.delivery.routes import redacted
+from trimtab.eventing.delivery.stamps import take_hops, with_hops
 from trimtab.eventing.envelope import Envelope
 from trimtab.kube.model import encode
 
@@ -33,5 +34,5 @@ async def relay(exchange: Exchange, trigger: Key, uid: str, event: Envelope) -> 
         return web.Response(status=answer.code or 500, body=body, headers=headers)
     lane.counts.delivered += 1
     if reply := lane.reply_in(answer, event):
-        return web.Response(headers=reply.headers | {f"ce-{HOPS}": str(hops)}, body=reply.data)
+        return web.Response(headers=with_hops(reply, hops).headers, body=reply.data)
     return web.Response(status=202)

@@ -151,6 +151,13 @@
     - send: [{id: e1}]
     - received: {a: [e1]}
 
+- name: a Broker that subscribes to itself reaches the hop limit
+  steps:
+    - brokers: {default: {}}
+    - triggers: {loop: {subscriber: {ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: default}}}, a: {}}
+    - send: [{id: e1, knativebrokerttl: 5}]
+    - received: {a: [{id: e1, times: 4, knativebrokerttl: null}]}
+
 - name: a ref may name a group in place of a version
   config: {config-features: {kreference-group: enabled}}
   steps:

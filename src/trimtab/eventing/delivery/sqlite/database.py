@@ -6,6 +6,7 @@ so a statement here handles a whole batch in one step, and `executemany` is avoi
 
 from __future__ import annotations
 
+import shutil
 import sqlite3
 from collections.abc import Collection, Sequence
 from itertools import chain
@@ -21,8 +22,12 @@ VERSION = 1
 CHUNK = 2000
 """Rows that housekeeping touches at a time, so that no commit waits long behind it."""
 
+RESERVE_BYTES = 64 * 2**20
+"""Left free on the disk. Even a deletion has to be written, so a disk filled to the brim could never be emptied."""
+
 _ROWS_PER_STATEMENT = 128
-_SPARE_PAGES = 1024
+_PAGE_BYTES = 4096
+_VACUUM_PAGES = 1024
 
 _SCHEMA = f"""
 BEGIN;
@@ -69,6 +74,9 @@ class Page(NamedTuple):
 class Database:
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._directory = path.parent
+        self._reserve = min(RESERVE_BYTES, shutil.disk_usage(path.parent).total // 4)
+        self._allowance = 0
         self._db = sqlite3.connect(path, isolation_level=None, timeout=2, cached_statements=512)
         try:
             path.chmod(0o600)
@@ -88,6 +96,8 @@ class Database:
                 PRAGMA secure_delete = OFF;
                 PRAGMA temp_store = MEMORY;
             """)
+            # A checkpoint copies what has gathered in the write-ahead log, which the reserve must have room for.
+            self._value(f"PRAGMA wal_autocheckpoint = {max(1, min(1000, self._reserve // 4 // _PAGE_BYTES))}")
             version = self._value("PRAGMA user_version")
             if version == 0:
                 self._db.executescript(_SCHEMA)
@@ -119,6 +129,8 @@ class Database:
         changed: Sequence[Row] = (),
     ) -> None:
         """All or nothing, and on disk when it returns."""
+        if events:  # each is written twice, to the write-ahead log and then to the file
+            self._claim(2 * (sum(len(envelope) for _, envelope in events) + 100 * len(owed)))
         with self._db:
             self._db.execute("BEGIN")
             self._each("DELETE FROM deliveries WHERE (event, backlog) IN (SELECT * FROM (VALUES {}))", finished)
@@ -181,11 +193,19 @@ class Database:
 
     def shrink(self) -> bool:
         """Returns a chunk of free pages to the file system. Returns whether there are more."""
-        free = self._value("PRAGMA freelist_count")
-        if free <= _SPARE_PAGES:
+        step = max(1, min(_VACUUM_PAGES, self._reserve // 8 // _PAGE_BYTES))
+        if self._value("PRAGMA freelist_count") <= step:
             return False
-        self._db.executescript(f"PRAGMA incremental_vacuum({_SPARE_PAGES}); PRAGMA wal_checkpoint;")
+        self._db.executescript(f"PRAGMA incremental_vacuum({step}); PRAGMA wal_checkpoint;")
         return True
+
+    def _claim(self, size: int) -> None:
+        """Asks the file system only every few megabytes."""
+        if size > self._allowance:
+            self._allowance = min(shutil.disk_usage(self._directory).free - self._reserve, size + 4 * 2**20)
+            if size > self._allowance:
+                raise sqlite3.OperationalError("the disk is full")
+        self._allowance -= size
 
     def _oldest(self, backlog: int, parked: bool) -> list[list[Any]]:
         rows = self._rows(

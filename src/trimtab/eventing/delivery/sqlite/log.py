@@ -124,7 +124,7 @@ class SqliteLog:
     async def query(self, method: Callable[..., T], *arguments: Any) -> T:
         try:
             return await self._loop.run_in_executor(self._thread, method, self._database, *arguments)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             raise LogUnavailable(f"the event log: {error}") from error
 
     async def _recover(self) -> None:
