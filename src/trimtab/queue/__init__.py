@@ -20,7 +20,7 @@ def operator(launch: Launch) -> Operator:
     parts = [
         *controllers.parts(config),
         *lifecycle.parts(config),
-        *webhooks.parts(),
+        *webhooks.parts(config),
         *assembly.parts(config, launch.plugins),
         metrics.reporting(config, history),
     ]

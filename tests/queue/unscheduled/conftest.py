@@ -16,6 +16,7 @@ from trimtab.testing import eventually
 
 CONFIG = Configuration(
     File(
+        feature_gates={"PartialAdmission": False},
         metrics=Metrics(enable_cluster_queue_resources=True),
         object_retention_policies=RetentionPolicies(workloads=Retention(after_finished=Duration(hours=1))),
     )
@@ -30,7 +31,7 @@ def plane(start_module_plane):
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def manager(plane):
-    parts = [*lifecycle.parts(CONFIG), *webhooks.parts(), metrics.reporting(CONFIG, metrics.History(CONFIG))]
+    parts = [*lifecycle.parts(CONFIG), *webhooks.parts(CONFIG), metrics.reporting(CONFIG, metrics.History(CONFIG))]
     operator = Operator(*parts, name="queue", crds=KINDS, settings=Settings(election=None))
     manager = Manager(operator, load_credentials(plane.subject_kubeconfig))
     running = asyncio.create_task(manager.run())

@@ -112,8 +112,6 @@ async def test_a_flavor_with_a_topology_keeps_its_labels(client):
         ({"podSets": [pod_set(requests={"cpu": "-1"})]}, "requests[cpu]: -1 is negative"),
         ({"podSets": [pod_set(requests={"cpu": "many"})]}, "'many' is not a quantity"),
         ({"podSets": [pod_set(requests={"pods": 1})]}, "cannot be asked for"),
-        ({"podSets": [pod_set(minCount=2)]}, "minCount cannot be above count"),
-        ({"podSets": [pod_set(name, minCount=1) for name in "ab"]}, "only one may have a minCount"),
         ({"podSets": [pod_set(topologyRequest={"podSetSliceSize": 1})]}, "go together"),
         ({"podSets": [{"template": {"metadata": {"labels": {"a": "b c"}}}}]}, "the value of 'a'"),
         ({"priorityClassRef": CLASS}, "needs a priority"),
@@ -138,6 +136,8 @@ async def test_faulty_workloads_are_refused(submit, fields, cause):
         ({"status": reservation() | {"admission": {"podSetAssignments": []}}}, "one entry in podSetAssignments"),
         ({"status": {"reclaimablePods": [{"name": "main", "count": 3}]}}, "more than the 2 pods"),
         ({"status": {"admissionChecks": [check_state(podSetUpdates=[{"name": "x"}])]}}, "there is no pod set x"),
+        ({"spec": {"podSets": [pod_set(minCount=2)]}}, "minCount cannot be above count"),
+        ({"spec": {"podSets": [pod_set(name, minCount=1) for name in "ab"]}}, "only one may have a minCount"),
         ({"status": {"clusterName": "east"}}, "one of nominatedClusterNames"),
         ({"metadata": {"annotations": {keys.ADMISSION_GATED_BY: "example.com/a"}}}, "can only be removed"),
     ],
@@ -194,6 +194,11 @@ async def test_the_writes_of_an_ordinary_life_call_no_webhook(submit, usage):
     await change(status={"conditions": [*reservation()["conditions"], condition("Finished")]})
     await change(metadata={"finalizers": None})
     assert webhook_calls() == before > 0
+
+
+async def test_without_partial_admission_a_new_workload_loses_its_minimum(submit):
+    change = await submit(podSets=[pod_set(count=2, minCount=1)])
+    assert (await change(spec={"priority": 1})).spec.pod_sets[0].min_count is None
 
 
 async def test_nothing_of_a_pod_template_is_pruned(submit):

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from trimtab import Denied, Part, Resource, Review, Selection, Webhook, mutating, validating
 from trimtab.queue.api import ClusterQueue, Cohort, ResourceFlavor, Workload, keys
+from trimtab.queue.config import Configuration
 from trimtab.queue.webhooks.faults import Faults
 from trimtab.queue.webhooks.quotas import cluster_queue_faults, cohort_faults, flavor_faults
 from trimtab.queue.webhooks.workloads import COULD_BE_FAULTY, workload_faults
@@ -17,9 +18,10 @@ R = TypeVar("R", bound=Resource)
 MOST_FAULTS_SHOWN = 20
 
 _NEW_SPEC = "oldObject == null || object.metadata.generation != oldObject.metadata.generation"
+_HAS_MINIMUM = "object.?spec.?podSets.orValue([]).exists(pods, has(pods.minCount))"
 
 
-def parts() -> list[Part]:
+def parts(config: Configuration) -> list[Part]:
     return [
         _protecting(ClusterQueue),
         _protecting(ResourceFlavor),
@@ -27,7 +29,14 @@ def parts() -> list[Part]:
         _refusing(Cohort, cohort_faults, _NEW_SPEC),
         _refusing(ResourceFlavor, flavor_faults, _NEW_SPEC),
         _refusing(Workload, workload_faults, COULD_BE_FAULTY, subresources=("", "status")),
+        *([] if config.enabled("PartialAdmission") else [_all_or_nothing]),
     ]
+
+
+@mutating(Workload, operations=["CREATE"], when=Selection(conditions={"partial": _HAS_MINIMUM}))
+async def _all_or_nothing(review: Review[Workload]) -> None:
+    for pod_set in review.draft["spec"]["podSets"]:
+        pod_set.pop("minCount", None)
 
 
 def _protecting(kind: type[R]) -> Webhook[R]:
