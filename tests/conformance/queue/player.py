@@ -11,7 +11,7 @@ from tests.conformance.queue.conditions import timestamp
 from tests.conformance.queue.kinds import ALWAYS_OBSERVED, KINDS, manifest, url, url_of
 from tests.conformance.queue.scenario import expand
 from tests.conformance.queue.stand_ins import finish, tend_workloads
-from tests.conformance.queue.views import differences, view
+from tests.conformance.queue.views import decisions, differences, view
 from trimtab.kube.errors import ApiError, KubeError
 
 VERBS = ("create", "patch", "status", "finish", "check", "delete", "restart")
@@ -91,6 +91,8 @@ class Player:
                 while key in state:
                     key += "+"
                 state[key] = view(kind, obj)
+        if self._scenario.content.get("compare") == "decisions":
+            state = decisions(state)
         return json.loads(json.dumps(state).replace(self._prefix, "$"))
 
     def _short_name(self, obj):

@@ -154,6 +154,15 @@ def view(kind, obj):
     return found | ({"deleting": True} if "deletionTimestamp" in obj["metadata"] else {})
 
 
+def decisions(state):
+    """What became of the Workloads. Kueue often leaves the rest out of date: queue statuses, and why one waits."""
+    return {
+        key: {field: value for field, value in found.items() if (field, found["state"]) != ("reason", "pending")}
+        for key, found in state.items()
+        if key.startswith("Workload/")
+    }
+
+
 def differences(expected, actual):
     for key in sorted(expected.keys() | actual.keys()):
         want, got = expected.get(key), actual.get(key)

@@ -1,6 +1,6 @@
 """Writes random queue scenarios without answers, for real Kueue to answer and trimtab to agree with.
 
-    python tests/queue/differential/generate.py DIRECTORY [--first SEED] [--count N]
+    python -m tests.conformance.queue.generate DIRECTORY [--first SEED] [--count N]
 
 A seed always gives the same scenario. After the set-up each step is one action, because the outcome of two
 would depend on which of them a controller saw first.
@@ -49,7 +49,7 @@ class Generator:
     def scenario(self):
         steps = [{"do": list(self.set_up())}, *({"do": [self.action(step)]} for step in range(STEPS))]
         config = {"config": {"fairSharing": {"preemptionStrategies": self.fair_sharing}}} if self.fair_sharing else {}
-        return {"title": f"Generated from the seed {self.seed}", **config, "observe": ["LocalQueue"], "steps": steps}
+        return {"title": f"Generated from the seed {self.seed}", **config, "compare": "decisions", "steps": steps}
 
     def set_up(self):
         for flavor in self.flavors:
