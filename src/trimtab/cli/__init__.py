@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trimtab.cli import events, kafka_users
+from trimtab.cli import events, kafka_users, queue
 from trimtab.cli.local import down, env, status, up
 from trimtab.cli.manifests import manifests
 from trimtab.cli.run import run
@@ -18,6 +18,7 @@ app.command()(status)
 app.command()(env)
 app.command()(run)
 app.command()(manifests)
+app.add_typer(queue.app, name="queue")
 app.add_typer(events.app, name="events")
 app.add_typer(kafka_users.app, name="kafka-users")
 

@@ -22,21 +22,24 @@ V1BETA2 = "config.kueue.x-k8s.io/v1beta2"
 
 def read_file(path: Path) -> File:
     """Raises `UsageError`, which names the field, for what is malformed, unknown or not implemented."""
-    documents = read_documents(path)
+    return read_configuration(read_documents(path), str(path))
+
+
+def read_configuration(documents: list[Any], source: str) -> File:
     if len(documents) != 1:
-        raise UsageError(f"{path}: expected one Configuration, found {len(documents)} documents")
+        raise UsageError(f"{source}: expected one Configuration, found {len(documents)} documents")
     document = _without_nulls(documents[0])
     if not isinstance(document, dict) or document.get("kind") != "Configuration":
-        raise UsageError(f"{path}: expected a document of the kind Configuration")
+        raise UsageError(f"{source}: expected a document of the kind Configuration")
     if document.get("apiVersion") not in (V1BETA1, V1BETA2):
-        raise UsageError(f"{path}: apiVersion must be {V1BETA2} or {V1BETA1}")
+        raise UsageError(f"{source}: apiVersion must be {V1BETA2} or {V1BETA1}")
     try:
         current = _upgraded(document) if document["apiVersion"] == V1BETA1 else document
         file = msgspec.convert(current, File, dec_hook=_decode_custom)
     except msgspec.ValidationError as error:
-        raise UsageError(f"{path}: {error}") from None
+        raise UsageError(f"{source}: {error}") from None
     if faults := [*gates.faults(file.feature_gates), *_unimplemented(file)]:
-        raise UsageError(f"{path}: {'; '.join(faults)}")
+        raise UsageError(f"{source}: {'; '.join(faults)}")
     return file
 
 

@@ -1,0 +1,105 @@
+"""A cluster's queues and Workloads at one moment, as far as the user may read them."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trimtab import Client, Forbidden, Key, Malformed, NotFound, Resource, Scope, UsageError
+from trimtab.kube.builtin.core import ConfigMap, Namespace
+from trimtab.kube.builtin.pods import Node, Pod
+from trimtab.kube.listing import Listing
+from trimtab.kube.resource import R
+from trimtab.kube.yaml import load_documents
+from trimtab.queue.api import ResourceFlavor
+from trimtab.queue.config import DEFAULT_NAMESPACE, Configuration, load
+from trimtab.queue.config.reading import read_configuration
+from trimtab.queue.scheduler import KINDS, Intake, Scheduler
+
+_CONFIG_MAPS = {"trimtab-queue": "config.yaml", "kueue-manager-config": "controller_manager_config.yaml"}
+_FOR_TOPOLOGIES = (Node, Pod)
+
+
+@dataclass
+class Snapshot:
+    config: Configuration
+    objects: dict[type[Resource], dict[Key, Any]] = field(default_factory=lambda: {kind: {} for kind in KINDS})
+    malformed: list[tuple[type[Resource], Malformed]] = field(default_factory=list)
+    denied: set[type[Resource]] = field(default_factory=set)
+    """The kinds that the user may not list in the whole cluster."""
+    config_caveat: str | None = None
+
+    @classmethod
+    def of(cls, config: Configuration, objects: Iterable[Resource]) -> Snapshot:
+        """Objects of kinds that no decision depends on are left out."""
+        snapshot = cls(config)
+        for obj in objects:
+            if type(obj) in snapshot.objects:
+                snapshot.objects[type(obj)][obj.key] = obj
+        return snapshot
+
+    @classmethod
+    async def take(cls, client: Client, namespace: str = "", config_file: Path | None = None) -> Snapshot:
+        """Of a kind that is denied, it has what the user may read in `namespace`."""
+        snapshot = cls(load(config_file))
+        reads = [snapshot._list(client, kind, namespace) for kind in KINDS if kind not in _FOR_TOPOLOGIES]
+        await asyncio.gather(*reads, *([] if config_file else [snapshot._read_config(client)]))
+        if any(flavor.spec.topology_name for flavor in snapshot.all(ResourceFlavor)):
+            await asyncio.gather(*(snapshot._list(client, kind, namespace) for kind in _FOR_TOPOLOGIES))
+        return snapshot
+
+    def all(self, kind: type[R]) -> list[R]:
+        return list(self.objects[kind].values())
+
+    def get(self, kind: type[R], name: str, namespace: str = "") -> R | None:
+        return self.objects[kind].get(Key(namespace, name))
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        denied = ", ".join(kind.api.resource for kind in KINDS if kind in self.denied)
+        narrow = denied and f"Your rights are too narrow to list these in the whole cluster: {denied}"
+        return tuple(filter(None, (narrow, self.config_caveat)))
+
+    def scheduler(self) -> tuple[Scheduler, Intake]:
+        """A new one that has been told all this, and has decided nothing yet."""
+        scheduler = Scheduler(self.config)
+        intake = Intake(self.config, scheduler)
+        for kind in KINDS:
+            for obj in self.objects[kind].values():
+                intake.observe(None, obj)
+        for kind, malformed in self.malformed:
+            intake.unreadable(kind, malformed.key, malformed)
+        return scheduler, intake
+
+    async def _list(self, client: Client, kind: type[Resource], namespace: str) -> None:
+        listing = Listing[Resource]()
+        try:
+            listing = await client.list(kind, stale=True)
+        except NotFound:
+            pass
+        except Forbidden:
+            self.denied.add(kind)
+            with suppress(Forbidden, NotFound):
+                if kind is Namespace and namespace:
+                    listing.items.append(await client.get(Namespace, namespace))
+                elif kind.api.namespaced and namespace:
+                    listing = await client.list(kind, Scope(namespace))
+        self.objects[kind] = {obj.key: obj for obj in listing}
+        self.malformed += [(kind, each) for each in listing.malformed]
+
+    async def _read_config(self, client: Client) -> None:
+        for name, entry in _CONFIG_MAPS.items():
+            source = f"ConfigMap {DEFAULT_NAMESPACE}/{name}"
+            try:
+                found = await client.find(ConfigMap, name, DEFAULT_NAMESPACE)
+                if found and entry in found.data:
+                    self.config = Configuration(read_configuration(load_documents(found.data[entry], source), source))
+                    self.config_caveat = None
+                    return
+            except (Forbidden, UsageError) as error:
+                cause = f"you may not read the {source}" if isinstance(error, Forbidden) else error
+                self.config_caveat = f"The default Configuration is assumed, unless you give --config: {cause}"
