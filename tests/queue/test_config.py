@@ -76,8 +76,8 @@ def test_metrics_are_guarded_wherever_another_machine_can_reach_them(configure, 
 
 
 def test_settings_without_meaning_are_named(configure):
-    config = configure("pprofBindAddress: ':6060'\nfeatureGates: {VisibilityOnDemand: false, PartialAdmission: true}")
-    assert config.without_effect() == ["pprofBindAddress", "featureGates.VisibilityOnDemand"]
+    config = configure("pprofBindAddress: ':6060'\nfeatureGates: {SanitizePodSets: false, PartialAdmission: true}")
+    assert config.without_effect() == ["pprofBindAddress", "featureGates.SanitizePodSets"]
 
 
 @pytest.mark.parametrize(

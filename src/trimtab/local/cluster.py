@@ -127,7 +127,9 @@ class LocalCluster:
         return Process(name, self.directory)
 
     def _plane(self, state: State) -> ControlPlane:
-        return ControlPlane(self.directory, controllers=_CONTROLLERS, scheduler=True, lasting=True, ports=state.ports)
+        return ControlPlane(
+            self.directory, controllers=_CONTROLLERS, scheduler=True, lasting=True, aggregation=True, ports=state.ports
+        )
 
     def _queue(self, config: bytes | None) -> LocalOperator:
         """Stops a queue operator that runs on another configuration."""

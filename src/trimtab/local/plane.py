@@ -29,6 +29,15 @@ _ETCD_PEER = "unix://etcd-peer.sock:0"
 SERVER = ("etcd", "kube-apiserver")
 PROGRAMS = (*SERVER, "kube-controller-manager", "kube-scheduler")
 _IDENTITIES = ("admin", "subject", "kube-controller-manager", "kube-scheduler")
+_AGGREGATION = (
+    "--proxy-client-cert-file=front-proxy.crt",
+    "--proxy-client-key-file=front-proxy.key",
+    "--requestheader-client-ca-file=front-proxy-ca.crt",
+    "--requestheader-allowed-names=front-proxy",
+    "--requestheader-username-headers=X-Remote-User",
+    "--requestheader-group-headers=X-Remote-Group",
+    "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+)
 
 
 class ControlPlane:
@@ -36,7 +45,8 @@ class ControlPlane:
 
     It has two administrators: `kubeconfig` is for you, and `subject_kubeconfig` for a program under test,
     whose writes `audit=True` records. `controllers` are those that kube-controller-manager shall run, such as
-    `job`, or `*`. A `lasting` plane outlives this process, and syncs its data to disk.
+    `job`, or `*`. A `lasting` plane outlives this process, and syncs its data to disk. With `aggregation`
+    it passes requests on to aggregated APIs.
     """
 
     def __init__(
@@ -47,6 +57,7 @@ class ControlPlane:
         scheduler: bool = False,
         audit: bool = False,
         lasting: bool = False,
+        aggregation: bool = False,
         ports: Mapping[str, int] | None = None,
         apiserver_flags: Sequence[str] = (),
     ) -> None:
@@ -63,7 +74,7 @@ class ControlPlane:
         self._lasting = lasting
         self._flags = {
             "etcd": self._etcd_flags(),
-            "kube-apiserver": [*self._apiserver_flags(audit), *apiserver_flags],
+            "kube-apiserver": [*self._apiserver_flags(audit), *(_AGGREGATION if aggregation else ()), *apiserver_flags],
         }
         if controllers:
             self._add_component("kube-controller-manager", f"--controllers={','.join(controllers)}")
@@ -209,6 +220,12 @@ class ControlPlane:
             write_private(self.key, serving.key)
             write_private(self.certificate, serving.certificate)
             write_private(self.ca, serving.ca)
+        if not (self.directory / "front-proxy-ca.crt").exists():
+            authority = Authority.create("trimtab local front proxy")
+            proxy = authority.issue_client("front-proxy")
+            write_private(self.directory / "front-proxy.key", proxy.key)
+            write_private(self.directory / "front-proxy.crt", proxy.certificate)
+            write_private(self.directory / "front-proxy-ca.crt", authority.certificate)
         for name in _IDENTITIES:
             kubeconfig, token = self.directory / f"{name}.kubeconfig", self.token(name)
             # One that still works may hold the user's own edits, such as a default namespace.

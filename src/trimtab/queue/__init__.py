@@ -10,8 +10,8 @@ if TYPE_CHECKING:
 
 def operator(launch: Launch) -> Operator:
     # Imported here, so that whoever wants only the kinds or the scheduler does not pay for the runtime.
-    from trimtab import Operator
-    from trimtab.queue import api, controllers, lifecycle, metrics, webhooks
+    from trimtab import Installation, Operator
+    from trimtab.queue import api, controllers, lifecycle, metrics, visibility, webhooks
     from trimtab.queue.config.settings import add_workers, configuration_for, settings_for
     from trimtab.queue.jobs import assembly
 
@@ -22,6 +22,7 @@ def operator(launch: Launch) -> Operator:
         *lifecycle.parts(config),
         *webhooks.parts(config),
         *assembly.parts(config, launch.plugins),
+        *visibility.parts(config),
         metrics.reporting(config, history),
     ]
     add_workers(config, parts)
@@ -32,4 +33,5 @@ def operator(launch: Launch) -> Operator:
         scopes=assembly.SCOPES,
         provide=[history],
         settings=settings_for(config, launch),
+        installation=Installation(services=visibility.services(config), more=visibility.manifests(config, launch)),
     )

@@ -92,7 +92,6 @@ class Configuration:
             "pprofBindAddress": file.pprof_bind_address,
             "controller.cacheSyncTimeout": file.controller.cache_sync_timeout,
             "multiKueue": file.multi_kueue,
-            "visibilityServer": file.visibility_server,
         }
         idle_gates = (f"featureGates.{gate}" for gate in file.feature_gates if gate in gates.WITHOUT_MEANING)
         return [*(name for name, value in given.items() if value), *idle_gates]

@@ -14,7 +14,7 @@ HONOURED = _gates(
     True,
     """
     AdmissionFairSharing FinishOrphanedWorkloads LocalQueueMetrics MetricForWorkloadCreationLatency MetricsForCohorts
-    QuotaCheckStrategy
+    QuotaCheckStrategy VisibilityOnDemand
     AssignQueueLabelsForPods ElasticJobsViaWorkloadSlices PartialAdmission ReclaimablePods TopologyAwareScheduling
     TASFailedNodeReplacement TASFailedNodeReplacementFailFast TASProfileMixed TASReplaceNodeOnNodeTaints
     TASReplaceNodeOnPodTermination
@@ -68,7 +68,6 @@ WITHOUT_MEANING = frozenset(
         MultiKueueAdaptersForCustomJobs MultiKueueBatchJobWithManagedBy MultiKueueIncrementalDispatcherConfig
         MultiKueueIncrementalDispatcherRespectConfigOrder MultiKueueRedoAdmissionOnEvictionInWorker
         MultiKueueRemoteSpecSync MultiKueueWaitForWorkloadAdmitted ProvisioningACC
-        VisibilityOnDemand
         """,
     )
 )

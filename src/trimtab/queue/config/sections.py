@@ -201,7 +201,7 @@ class File(Section):
     resources: Resources = Resources()
     feature_gates: dict[str, bool] = {}
     object_retention_policies: RetentionPolicies = RetentionPolicies()
-    visibility_server: VisibilityServer | None = None
+    visibility_server: VisibilityServer = VisibilityServer()
 
     def __post_init__(self) -> None:
         for field, name, fault_of in (

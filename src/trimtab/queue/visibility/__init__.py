@@ -1,0 +1,46 @@
+"""The aggregated API `visibility.kueue.x-k8s.io`, which says where each pending Workload stands in line."""
+
+from __future__ import annotations
+
+from trimtab import READ, Cluster, Json, Launch, Right, Task
+from trimtab.kube.builtin.cluster import SubjectAccessReview, TokenReview
+from trimtab.kube.builtin.core import ConfigMap
+from trimtab.queue.config import Configuration
+from trimtab.queue.scheduler import KINDS
+from trimtab.queue.visibility.names import AUTHENTICATION, DEFAULT_PORT, GROUP, SERVICE, VERSIONS, api_service
+
+
+def parts(config: Configuration) -> list[Task]:
+    async def run(cluster: Cluster) -> None:
+        from trimtab.queue.visibility.serving import serve
+
+        await serve(config, cluster)
+
+    rights = [
+        Right(ConfigMap, READ, namespace=AUTHENTICATION.namespace, names=[AUTHENTICATION.name]),
+        Right(TokenReview, "create"),
+        Right(SubjectAccessReview, "create"),
+    ]
+    task = Task("visibility", run, watches=KINDS, leader=False, rights=rights)
+    return [task] if config.enabled("VisibilityOnDemand") else []
+
+
+def services(config: Configuration) -> dict[str, dict[int, int]]:
+    port = config.file.visibility_server.bind_port or DEFAULT_PORT
+    return {SERVICE: {443: port}} if config.enabled("VisibilityOnDemand") else {}
+
+
+def manifests(config: Configuration, launch: Launch) -> list[Json]:
+    """The registrations, and a role for each of the two views that an administrator can hand out."""
+    if not config.enabled("VisibilityOnDemand"):
+        return []
+    roles = [
+        {
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "ClusterRole",
+            "metadata": {"name": f"trimtab-queue-pending-workloads-{short}-viewer"},
+            "rules": [{"apiGroups": [GROUP], "resources": [f"{plural}/pendingworkloads"], "verbs": ["get"]}],
+        }
+        for short, plural in (("cq", "clusterqueues"), ("lq", "localqueues"))
+    ]
+    return [*roles, *(api_service(version, launch.namespace, SERVICE, 443) for version in VERSIONS)]
