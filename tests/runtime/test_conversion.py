@@ -1,7 +1,9 @@
+from contextlib import suppress
+
 import pytest
 
 from tests.runtime.lamp_kit import LAMPS, Lamps
-from trimtab import Forbidden, NotFound
+from trimtab import ApiError, Forbidden, NotFound
 from trimtab.testing import eventually
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -66,3 +68,16 @@ async def test_on_a_crd_with_only_the_old_version_the_client_converts(lamps, tri
     assert child["metadata"]["ownerReferences"][0]["apiVersion"] == f"{lamps.group}/v1"
     with pytest.raises(NotFound):
         lamps.get("v2", "a")
+
+
+async def test_a_replica_takes_the_webhooks_back_when_a_later_one_has_ended(lamps, trimtab_run):
+    await started(trimtab_run, lamps)
+    visitor = trimtab_run(LAMPS, env=lamps.env)
+    await eventually(lambda: '"msg":"ready"' in visitor.output())
+    visitor.kill()
+
+    def accepted():
+        with suppress(ApiError):
+            return lamps.create("v1", "a", color="RED")["spec"]
+
+    await eventually(accepted, equals={"color": "red"})

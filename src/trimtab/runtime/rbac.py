@@ -50,7 +50,7 @@ def _rights(operator: Operator, home: str) -> Iterator[Right]:
     if settings.secure_metrics:
         yield from (Right(TokenReview, "create"), Right(SubjectAccessReview, "create"))
     if operator.webhooks:
-        yield from (Right(kind, "create patch delete", names=[operator.object_name]) for kind in CONFIGURATIONS)
+        yield from (Right(kind, "get create patch delete", names=[operator.object_name]) for kind in CONFIGURATIONS)
     if operator.converted_kinds:
         yield Right(
             CustomResourceDefinition, "get patch", names=[kind.api.resource for kind in operator.converted_kinds]

@@ -10,8 +10,8 @@ from functools import partial
 from yarl import URL
 
 from trimtab.kube.builtin.cluster import SelfSubjectReview
-from trimtab.kube.errors import Forbidden, NotFound, UsageError
-from trimtab.kube.model import Json
+from trimtab.kube.errors import Forbidden, KubeError, NotFound, UsageError
+from trimtab.kube.model import Json, decode
 from trimtab.kube.resource import Key, ObjectMeta, Resource
 from trimtab.kube.transport import is_loopback
 from trimtab.runtime.admission import by_path
@@ -26,6 +26,8 @@ from trimtab.runtime.webhook_entries import CONFIGURATIONS, Endpoint, webhook_en
 from trimtab.runtime.webhook_server import WebhookServer
 
 log = get_logger("admission")
+
+RECLAIM_SECONDS = 2
 
 
 class Webhooks:
@@ -60,10 +62,37 @@ class Webhooks:
                 stack.enter_context(self._cluster.cache.subscribe(kind, lambda old, new: changed.set(), replay=False))
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._tls.keep_current(self._announce_authority))
+                if isinstance(self._target, str) and is_loopback(self._target):
+                    group.create_task(self._outlive_others())
                 while True:
                     changed.clear()
                     await self._update()
                     await changed.wait()
+
+    async def _outlive_others(self) -> None:
+        """Without a Service, the replica that starts last gets all requests. When it ends, we take them back."""
+        while True:
+            await asyncio.sleep(RECLAIM_SECONDS)
+            with suppress(KubeError):
+                if await self._registered_listener_is_dead():
+                    log.info("the webhooks led to a process that has ended, and are registered again")
+                    self._registered.clear()
+                    await self._announce_authority()
+
+    async def _registered_listener_is_dead(self) -> bool:
+        kind = next((kind for kind, entries in self._registered.items() if entries), None)
+        if kind is None:
+            return False
+        stored = decode(await self._cluster.client.get_json(kind, self._operator.object_name), Json)
+        url = next((entry["clientConfig"].get("url", "") for entry in stored.get("webhooks", ())), "")
+        if not is_loopback(url) or url.startswith(f"{self._target}/"):
+            return False
+        try:
+            _, connection = await asyncio.open_connection(URL(url).host, URL(url).port)
+        except ConnectionRefusedError:
+            return True
+        connection.close()
+        return False
 
     async def _announce_authority(self) -> None:
         await self._update()
