@@ -10,6 +10,7 @@ from trimtab.queue.config import DEFAULT_NAMESPACE, Configuration, load
 
 LEASE = "c1f6bfd2.kueue.x-k8s.io"
 """Kueue's own, so that the two never act at once."""
+FIELD_MANAGER = "trimtab-queue"
 METRICS_CERTIFICATES = Path("/etc/kueue/metrics/certs")
 _LOOPBACK = (":", "127.0.0.1:", "localhost:", "[::1]:")
 
@@ -34,7 +35,7 @@ def settings_for(config: Configuration, launch: Launch) -> Settings:
         metrics_certificates=_supplied(config, launch, METRICS_CERTIFICATES),
         webhooks=_webhooks(config, launch),
         election=_election(config, launch),
-        field_manager="trimtab-queue",
+        field_manager=FIELD_MANAGER,
         write_rate=Rate(client.qps, max(1, client.burst)) if client.qps > 0 else None,
     )
 

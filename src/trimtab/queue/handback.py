@@ -1,0 +1,84 @@
+"""Giving Workloads back to Kueue.
+
+Kueue clears a field of a status by leaving it out of a server-side apply, which removes only what its own field
+manager owns. So it could never take back quota that we have reserved, until those fields are made over to it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+
+from trimtab import Client, Conflict, Json, Model, NotFound, ObjectMeta
+from trimtab.kube.model import decode
+from trimtab.queue.api import Workload, states
+from trimtab.queue.config.settings import FIELD_MANAGER
+
+KUEUE_MANAGER = "kueue-admission"
+AT_ONCE = 16
+
+_CLEARED_BY_KUEUE = frozenset(
+    f"f:{name}"
+    for name in (
+        "admission",
+        "requeueState",
+        "resourceRequests",
+        "unhealthyNodes",
+        "clusterName",
+        "nominatedClusterNames",
+    )
+)
+
+
+class _Managed(ObjectMeta):
+    managed_fields: tuple[Json, ...] = ()
+
+
+class _Metadata(Model):
+    metadata: _Managed
+
+
+async def hand_back(client: Client) -> int:
+    """Returns how many Workloads it changed. Only their `managedFields` change, and a second run changes none."""
+    unfinished = (workload for workload in await client.list(Workload) if not states.is_finished(workload))
+
+    async def work() -> int:
+        return sum([await _hand_back(client, workload) for workload in unfinished])
+
+    return sum(await asyncio.gather(*(work() for _ in range(AT_ONCE))))
+
+
+async def _hand_back(client: Client, workload: Workload) -> bool:
+    while True:
+        try:
+            stored = decode(await client.get_metadata(Workload, workload.name, workload.namespace), _Metadata).metadata
+            entries = list(stored.managed_fields)
+            if changed := _make_over(entries):
+                patch = {"metadata": {"resourceVersion": stored.resource_version, "managedFields": entries}}
+                await client.patch(Workload, workload.name, workload.namespace, patch)
+            return changed
+        except Conflict:
+            continue
+        except NotFound:
+            return False
+
+
+def _make_over(entries: list[Json]) -> bool:
+    changed = False
+    for ours in [entry for entry in entries if _writes_status(entry, FIELD_MANAGER, "Update")]:
+        owned = ours["fieldsV1"].get("f:status", {})
+        if moved := {name: owned.pop(name) for name in _CLEARED_BY_KUEUE & owned.keys()}:
+            theirs = next((entry for entry in entries if _writes_status(entry, KUEUE_MANAGER, "Apply")), None)
+            if theirs is None:
+                entries.append(theirs := ours | {"manager": KUEUE_MANAGER, "operation": "Apply", "fieldsV1": {}})
+            _unite(theirs["fieldsV1"], {"f:status": moved})
+            changed = True
+    return changed
+
+
+def _writes_status(entry: Json, manager: str, operation: str) -> bool:
+    return (entry.get("manager"), entry.get("operation"), entry.get("subresource")) == (manager, operation, "status")
+
+
+def _unite(fields: Json, more: Json) -> None:
+    for name, below in more.items():
+        _unite(fields.setdefault(name, {}), below)
