@@ -61,7 +61,7 @@ async def test_plan_from_a_file(site, command, tmp_path):
         {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "vault"}, "stringData": {"password": "hunter2"}},
         {"apiVersion": "kafka.strimzi.io/v1", "kind": "KafkaTopic", "metadata": {"name": "t"}},
         manifest("app", password_from="vault", acls=[rule("\x1b[2Jt", "Read")]),
-        manifest("broken", password_from="nowhere"),
+        manifest("broken", password_from="nowhere", metadata={"annotations": None}),
         manifest("elsewhere", metadata={"labels": {}}),
     ]
     file.write_bytes(b"\xef\xbb\xbf---\r\n" + dump_documents(documents).replace("\n", "\r\n").encode())

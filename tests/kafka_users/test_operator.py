@@ -188,6 +188,7 @@ async def test_pausing_resuming_and_the_metrics(site, broker):
     assert await site.metric("strimzi_resources_paused") == 0
     assert await site.metric("strimzi_reconciliations_successful_total") >= 2
     assert await site.metric("strimzi_reconciliations_failed_total") == 0
+    assert await site.metric("strimzi_reconciliations_duration_seconds_max") > 0
 
 
 async def test_kill_9_at_random_moments_leaves_no_password_that_fails(site, broker, trimtab_run):

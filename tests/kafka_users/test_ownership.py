@@ -150,6 +150,8 @@ async def test_a_page_from_a_later_version_is_neither_trusted_nor_overwritten(si
     await site.operator.stop()
     [page] = site.ledger()
     name, later = page["metadata"]["name"], {"version": 2, "uid": page["metadata"]["uid"], "users": ["old"]}
+    # Another name would lose the ledgers that are out there.
+    assert name == "trimtab-kafka-users-0739386e20-0"
     site.edit_secret(name, stringData={"ledger.json": json.dumps(later)})
     site.delete("old")
     await site.start(**OFTEN)

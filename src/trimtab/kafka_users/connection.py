@@ -70,7 +70,8 @@ class Channel:
             while True:
                 try:
                     return await self._attempt(request)
-                except (errors.KafkaError, OSError) as error:
+                # The library raises ValueError for a SCRAM answer that it cannot verify.
+                except (errors.KafkaError, OSError, ValueError) as error:
                     rejected = isinstance(
                         error, errors.SaslAuthenticationFailedError | errors.UnsupportedSaslMechanismError
                     )

@@ -51,10 +51,10 @@ class Mirror:
         except (UsageError, KubeError) as error:
             # The first cause stays, so that a long outage does not rewrite every status with each new symptom.
             self.outage = self.outage or str(error)
-            return set()
-        finally:
             self._attempted.set()
+            return set()
         self.outage = None
+        self._attempted.set()
         self._written_at = {name: at for name, at in self._written_at.items() if at > settled}
         names = (read.keys() | self.access.keys()) - self._written_at.keys()
         drifted = {name for name in names if read.get(name) != self.access.get(name)}

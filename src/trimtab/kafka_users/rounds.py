@@ -36,7 +36,7 @@ async def make_rounds(controller: Controller[KafkaUser], cluster: Cluster) -> No
         recorded, present = users.ledger.names(), {user.name for user in cluster.cache.list(KafkaUser)}
         if due := time.monotonic() >= next_pass:
             next_pass = time.monotonic() + settings.pass_interval
-            users.metrics.periodical.inc()
+            users.metrics.begin_round()
         if due or kafka.outage != outage:
             wake(recorded | present)
         else:

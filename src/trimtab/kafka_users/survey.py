@@ -133,11 +133,20 @@ class Survey:
         self.secrets[written.key] = replace(live, metadata=metadata, data=live.data | data)
 
 
+def _without_nulls(value: object) -> object:
+    """As the API server reads it. Templates leave keys such as `annotations:` with nothing after them."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
 def _read(manifest: Json, kind: type[R], namespace: str) -> R:
     try:
-        obj = convert(manifest, kind)
+        obj = convert(_without_nulls(manifest), kind)
     except msgspec.ValidationError as error:
         raise UsageError(f"a {kind.api.kind} in the input is not valid: {error}") from None
+    if not obj.name:
+        raise UsageError(f"a {kind.api.kind} in the input has no metadata.name")
     if fault := dns_subdomain_fault(obj.name):
         raise UsageError(f"the name of the {kind.api.kind} {obj.name!r} in the input {fault}")
     return replace(obj, metadata=replace(obj.metadata, namespace=obj.namespace or namespace))

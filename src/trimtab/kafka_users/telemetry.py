@@ -29,7 +29,7 @@ class Metrics:
         self._started = counter("", "Passes over a KafkaUser.")
         self._succeeded = counter("_successful", "Passes that ended well.")
         self._failed = counter("_failed", "Passes that failed.")
-        self.periodical = counter("_periodical", "Periodic rounds over all KafkaUsers.")
+        self._rounds = counter("_periodical", "Periodic rounds over all KafkaUsers.")
         counter("_locked", "Always 0, because no pass waits for a lock.")
         counter("_already_enqueued", "Always 0, because the work queue merges repeats without counting them.")
         self._seconds = Histogram(
@@ -39,11 +39,18 @@ class Metrics:
             registry=registry,
             buckets=(1, 5, 10, 30, 60, 120, 300),
         ).labels(**labels)
+        self._longest = self._longest_before = 0.0
+        longest = gauge("strimzi_reconciliations_duration_seconds_max", "The longest pass of this round and the last.")
+        longest.set_function(lambda: max(self._longest, self._longest_before))
         gauge("strimzi_resources", "KafkaUsers that the selector matches.").set_function(lambda: len(users()))
         paused = gauge("strimzi_resources_paused", "KafkaUsers that are paused.")
         paused.set_function(lambda: sum(user.paused for user in users()))
         self.reachable = gauge("trimtab_kafka_reachable", "1 if the last read of Kafka succeeded.")
         self.strangers = gauge("trimtab_kafka_strangers", "Names in Kafka that no KafkaUser accounts for.")
+
+    def begin_round(self) -> None:
+        self._rounds.inc()
+        self._longest, self._longest_before = 0.0, self._longest
 
     @contextmanager
     def measuring(self) -> Iterator[None]:
@@ -58,7 +65,8 @@ class Metrics:
         else:
             self._succeeded.inc()
         finally:
-            self._seconds.observe(time.monotonic() - started)
+            self._seconds.observe(seconds := time.monotonic() - started)
+            self._longest = max(self._longest, seconds)
 
 
 def _verdict(faults: list[str]) -> web.Response:
