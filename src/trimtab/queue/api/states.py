@@ -59,11 +59,15 @@ def is_queued(workload: Workload) -> bool:
     if not workload.spec.active or admission_gates(workload):
         return False
     return not workload.status.conditions or not (
-        is_reserved(workload)
-        or is_finished(workload)
-        or is_on_hold(workload)
-        or holds(workload.status.conditions, conditions.WAITING_FOR_REPLACEMENT_PODS)
+        is_reserved(workload) or is_finished(workload) or is_on_hold(workload) or _rests_after_false_start(workload)
     )
+
+
+def _rests_after_false_start(workload: Workload) -> bool:
+    """Kueue leaves out of its counts a Workload that is backing off because its pods never became ready."""
+    state, eviction = workload.status.requeue_state, condition_if(workload, conditions.EVICTED)
+    timed_out = state and state.requeue_at and eviction and eviction.reason == reasons.PODS_READY_TIMEOUT
+    return bool(timed_out) and find_condition(workload.status.conditions, conditions.PODS_READY) is None
 
 
 def is_backing_off(workload: Workload) -> bool:
@@ -91,6 +95,7 @@ def is_held_back(workload: Workload) -> bool:
         is_backing_off(workload)
         or bool(checks_in(workload, "Retry", "Rejected"))
         or holds(workload.status.conditions, conditions.DEACTIVATION_TARGET)
+        or holds(workload.status.conditions, conditions.WAITING_FOR_REPLACEMENT_PODS)
     )
 
 

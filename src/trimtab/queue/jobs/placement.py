@@ -13,7 +13,8 @@ from trimtab.queue.config import Configuration
 from trimtab.queue.jobs.document import Document
 
 _MAPS = ("metadata.labels", "metadata.annotations", "spec.nodeSelector")
-_OURS = (keys.WORKLOAD, keys.SLICE_NAME)
+_OURS = (keys.WORKLOAD, keys.SLICE_NAME, keys.POD_SET, keys.LOCAL_QUEUE_NAME, keys.CLUSTER_QUEUE_NAME)
+"""Overwritten, since a job that was copied from a running one has those of the original."""
 
 
 class Contradiction(Exception):

@@ -49,13 +49,30 @@ def _storable(template: Document, spec_only: bool) -> Json:
         copy.merge("metadata.annotations", template.annotations)
     if not copy.sequence("spec.containers"):
         raise Unqueueable(f"{template.path('spec.containers')} must list a container")
-    for container in copy.parts("spec.initContainers") + copy.parts("spec.containers"):
+    for container in containers(copy):
         if variables := container.parts("env"):
             container.put("env", list({each.get("name", ""): each.data for each in variables}.values()))
-        for field in ("resources.requests", "resources.limits"):
-            amounts = container.mapping(field).items()
-            container.merge(field, {name: str(quantity(amount, container.path(field))) for name, amount in amounts})
+        _respell(container, only_fractions=False)
     return copy.data
+
+
+def containers(template: Document) -> list[Document]:
+    return template.parts("spec.initContainers") + template.parts("spec.containers")
+
+
+def quote_fractions(job: Framework) -> None:
+    """A CRD refuses `cpu: 0.5` unless it is quoted. Kueue's webhook rewrites it, and manifests rely on that."""
+    for role in job.roles():
+        for container in containers(job.part(role.path)):
+            _respell(container, only_fractions=True)
+
+
+def _respell(container: Document, *, only_fractions: bool) -> None:
+    for field in ("resources.requests", "resources.limits"):
+        amounts = container.mapping(field)
+        for name, amount in amounts.items():
+            if type(amount) is float or not only_fractions:
+                amounts[name] = str(quantity(amount, container.path(field)))
 
 
 def quantity(amount: str | int | float, where: str) -> Quantity:

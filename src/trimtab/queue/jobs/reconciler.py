@@ -210,7 +210,12 @@ class JobPass(Lifecycle):
         return {role.lower(): count for role, count in self.job.reclaimable().items()}
 
     async def start(self, workload: Workload, placed: Sequence[Placement]) -> None:
-        if await self._edit(lambda job: job.start(placed), until=lambda job: not job.suspended):
+        def step(job: Framework) -> None:
+            if job.elastic:  # it may have gained a role since it was submitted
+                job.gate_pods()
+            job.start(placed)
+
+        if await self._edit(step, until=lambda job: not job.suspended):
             self.event("Started", started_message(workload))
 
     async def stop(self, workload: Workload | None, reason: str, message: str) -> None:

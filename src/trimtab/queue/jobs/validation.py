@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from copy import copy
 
+from trimtab.kube.model import plain
 from trimtab.kube.names import dns_subdomain_fault
 from trimtab.queue.api import PodSet, keys
 from trimtab.queue.api.workload import MAX_POD_SETS
@@ -54,3 +56,12 @@ def change_faults(job: Framework, old: Framework, has_default_queue: bool) -> It
         yield f"{keys.PRIORITY_CLASS} can be changed, but not removed"
     if job.elastic != old.elastic:
         yield f"{keys.ELASTIC_JOB} cannot change"
+    elif job.elastic and job.can_be_elastic and running and not _is_gated(job):
+        yield f"each pod template of a running elastic job needs the scheduling gate {keys.ELASTIC_GATE}"
+
+
+def _is_gated(job: Framework) -> bool:
+    gated = copy(job)
+    gated.data = plain(job.data)
+    gated.gate_pods()
+    return bool(gated.data == job.data)

@@ -14,7 +14,7 @@ from trimtab.queue.jobs import validation, workloads
 from trimtab.queue.jobs.document import Unqueueable
 from trimtab.queue.jobs.framework import Framework, Missing
 from trimtab.queue.jobs.integrations import Integrations, OwnerGone
-from trimtab.queue.jobs.podsets import pod_sets
+from trimtab.queue.jobs.podsets import pod_sets, quote_fractions
 from trimtab.queue.jobs.view import JobView
 from trimtab.queue.webhooks.faults import gate_faults
 
@@ -112,6 +112,8 @@ class JobWebhooks:
             self.add_default_labels(review, job)
         if queued := await self.needs_workload(review, job):
             job.prepare()
+            with suppress(Missing):
+                quote_fractions(job)
         if review.operation == "CREATE":
             self._hand_to_multikueue(review, job)
             if job.elastic and job.can_be_elastic:

@@ -11,6 +11,7 @@ from trimtab import (
     Cache,
     Context,
     Index,
+    Invalid,
     Json,
     NotFound,
     ObjectMeta,
@@ -35,6 +36,7 @@ from trimtab.queue.api import (
     transitions as to,
 )
 from trimtab.queue.api.workload import PriorityClassRef
+from trimtab.queue.jobs.document import Unqueueable
 from trimtab.queue.jobs.framework import Framework, Missing
 from trimtab.queue.metrics import History
 
@@ -143,7 +145,10 @@ def _warn_of_queue(ctx: Context[Any], owner: Resource, workload: Workload) -> No
 
 
 async def create(ctx: Context[Any], owner: Resource, workload: Workload) -> None:
-    await ctx.writer.create(workload)
+    try:
+        await ctx.writer.create(workload)
+    except Invalid as error:
+        raise Unqueueable(f"its Workload was refused: {error}") from None
     if owner.metadata.generation <= 1:  # otherwise it is not the job's first
         ctx.use(History).workload_created(owner.api.kind, owner.metadata.creation_timestamp)
     ctx.cluster.events.emit(owner, "CreatedWorkload", f"Queued as the Workload {workload.name}")

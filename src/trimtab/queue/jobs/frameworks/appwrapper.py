@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from trimtab import Json
 from trimtab.queue.api import PodSet
 from trimtab.queue.jobs.document import Document, whole_number
 from trimtab.queue.jobs.framework import Framework, Outcome, Role
@@ -17,6 +18,35 @@ from trimtab.queue.jobs.placement import Placement
 _HINT = "workload.codeflare.dev.appwrapper/tas-"
 _ADAPTERS = {(each.view.api.api_version, each.view.api.kind): each for each in (Job, JobSet, PyTorchJob)}
 _RAY_CLUSTERS = {("ray.io/v1", "RayCluster"): "spec", ("ray.io/v1", "RayJob"): "spec.rayClusterSpec"}
+_POD_FIELDS = (
+    *("nodeSelector", "nodeName", "affinity", "tolerations", "topologySpreadConstraints"),
+    *("priorityClassName", "overhead", "securityContext"),
+)
+_POD_DEFAULTS = {
+    "restartPolicy": "Always",
+    "dnsPolicy": "ClusterFirst",
+    "schedulerName": "default-scheduler",
+    "preemptionPolicy": "PreemptLowerPriority",
+    "terminationGracePeriodSeconds": 30,
+}
+_CONTAINER_FIELDS = ("name", "image", "command", "args", "resources", "securityContext")
+_CONTAINER_DEFAULTS = {"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File"}
+
+
+def _picked(source: Document, fields: Iterable[str], defaults: Json) -> Json:
+    return defaults | {field: source.data[field] for field in (*fields, *defaults) if source.find(field)}
+
+
+def _summary(template: Document) -> Json:
+    """The part of a template that AppWrapper reports. Kueue restarts a job whose Workload has any other."""
+    spec = _picked(template.part("spec"), _POD_FIELDS, _POD_DEFAULTS)
+    for field in ("initContainers", "containers"):
+        for container in template.parts(f"spec.{field}"):
+            name, _, digest = container.get("image", "").rpartition("/")[2].partition("@")
+            floating = name.endswith(":latest") or not (":" in name or digest)
+            defaults = _CONTAINER_DEFAULTS | {"imagePullPolicy": "Always" if floating else "IfNotPresent"}
+            spec.setdefault(field, []).append(_picked(container, _CONTAINER_FIELDS, defaults))
+    return {"metadata": template.mapping("metadata"), "spec": spec}
 
 
 class AppWrapper(Framework, api="workload.codeflare.dev/v1beta2"):
@@ -26,7 +56,8 @@ class AppWrapper(Framework, api="workload.codeflare.dev/v1beta2"):
     def roles(self) -> Iterator[Role]:
         name = self.get("metadata.name", "") or self.get("metadata.generateName", "")
         roles = (role for component in self.parts("spec.components") for role in self._roles_in(component))
-        return (replace(role, name=f"{name}-{index}") for index, role in enumerate(roles))
+        for index, role in enumerate(roles):
+            yield replace(role, name=f"{name}-{index}", template=_summary(self.part(role.path)))
 
     def _roles_in(self, component: Document) -> Iterator[Role]:
         """As declared, or else as AppWrapper infers them: it hands out the placements by the same order."""

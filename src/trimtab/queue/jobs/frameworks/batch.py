@@ -93,6 +93,13 @@ class Job(Framework, api="batch/v1"):
             return {}
         return {MAIN_POD_SET: self._count - min(self._count, max(completions - ended, 0))}
 
+    def start(self, placements: Sequence[Placement]) -> None:
+        # It ran before it was queued, and its template stays frozen for as long as it has a start time.
+        if self.find("status.startTime") and keys.POD_SET not in self.part("spec.template").labels:
+            self.put("status.startTime", None)
+        else:
+            super().start(placements)
+
     def stop(self, pod_sets: Sequence[PodSet]) -> None:
         # The API server lets the template change only once the Job is suspended and has no start time.
         if not super().suspended:

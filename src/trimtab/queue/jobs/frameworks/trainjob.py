@@ -81,8 +81,9 @@ class TrainJob(ReplicatedJobs, api=_API):
                 container.data |= {
                     key: trainer.data[key] for key in ("image", "command", "args") if key in trainer.data
                 }
-            if (trains or (is_node and launcher_works)) and trainer.mapping("resourcesPerNode"):
-                container.put("resources", trainer.mapping("resourcesPerNode"))
+            if trains or (is_node and launcher_works):
+                container.put("resources", trainer.mapping("resourcesPerNode") or container.find("resources"))
+                container.put("env", container.sequence("env") + trainer.sequence("env") or None)
 
     def _our_patch(self) -> Document:
         for patch in self.parts("spec.runtimePatches"):
