@@ -1,0 +1,174 @@
+"""Pods, groups and the kinds that keep pods running, with Kubernetes' own controllers at work."""
+
+import pytest
+
+from tests.queue.jobs.samples import pod
+from tests.queue.jobs.site import KUEUE, QUEUE, ZONE, Team, complaints, install_frameworks, queue_operator
+from trimtab.kube.errors import KubeError
+from trimtab.testing import consistently, eventually
+
+LWS = "leaderworkerset.sigs.k8s.io/"
+SERVED = {"selector": {"matchLabels": {"app": "mine"}}, "template": pod(restartPolicy="Always")}
+
+
+@pytest.fixture(scope="module")
+def plane(start_module_plane):
+    plane = start_module_plane(controllers=["job", "deployment", "replicaset", "statefulset", "garbagecollector"])
+    install_frameworks(plane, ["LeaderWorkerSet"])
+    frameworks = ["batch/job", "pod", "deployment", "statefulset", "leaderworkerset.x-k8s.io/leaderworkerset"]
+    with queue_operator(plane, frameworks) as process:
+        yield plane
+    assert complaints(process) == []
+
+
+@pytest.fixture
+def team(plane, namespace):
+    return Team(plane, namespace)
+
+
+def started(team):
+    """The names of the pods that may be scheduled."""
+    pods = [each for each in team.list("Pod") if "deletionTimestamp" not in each["metadata"]]
+    return [each["metadata"]["name"] for each in pods if "schedulingGates" not in each["spec"]]
+
+
+def join(team, name, size=2):
+    labels, annotations = {f"{KUEUE}pod-group-name": "group"}, {f"{KUEUE}pod-group-total-count": str(size)}
+    return team.submit("Pod", name, pod()["spec"], labels, annotations=annotations)
+
+
+def run_on_a_node(team, name):
+    binding = {"metadata": {"name": name}, "target": {"name": "node"}}
+    team.plane.request("POST", f"/api/v1/namespaces/{team.namespace}/pods/{name}/binding", binding)
+    team.report("Pod", name, {"phase": "Running"})
+
+
+async def test_an_evicted_pod_is_told_why_and_deleted(team):
+    team.set_up().submit("Pod", "a", pod()["spec"])
+    await eventually(lambda: started(team), equals=["a"])
+    run_on_a_node(team, "a")
+    team.stop_queue("HoldAndDrain")
+    await eventually(lambda: "finalizers" not in team.get("Pod", "a")["metadata"])
+    evicted = team.get("Pod", "a")
+    assert "deletionTimestamp" in evicted["metadata"]
+    reasons = {each["type"]: each.get("reason") for each in evicted["status"]["conditions"]}
+    assert reasons["TerminationTarget"] == "WorkloadEvictedDueToClusterQueueStopped"
+
+
+async def test_a_group_keeps_its_quota_until_its_pods_have_stopped_and_replacements_wait(team):
+    team.set_up()
+    for name in "ab":
+        join(team, name)
+    await eventually(lambda: started(team), equals=["a", "b"])
+    run_on_a_node(team, "a")
+    team.stop_queue("HoldAndDrain")
+    await eventually(lambda: started(team), equals=[])
+    for name in "cd":
+        join(team, name)
+    team.stop_queue("None")
+    await consistently(lambda: (team.stages(), started(team)), equals=(["Evicted"], []), seconds=0.5)
+    team.report("Pod", "a", {"phase": "Failed"})
+    await eventually(lambda: started(team), equals=["c", "d"])
+
+
+async def test_deleted_members_that_nobody_replaces_do_not_stay_terminating(team):
+    team.set_up()
+    for name in "ab":
+        join(team, name)
+    await eventually(lambda: started(team), equals=["a", "b"])
+    for name in "ab":
+        team.delete("Pod", name)
+    await eventually(lambda: team.list("Pod") + team.list("Workload"), equals=[], timeout=90)
+
+
+async def test_a_member_of_an_incomplete_group_goes_at_once(team):
+    join(team.set_up(), "a")
+    assert "2 pods" in await eventually(lambda: team.events("a")["WaitingForPods"])
+    team.delete("Pod", "a")
+    await eventually(lambda: team.list("Pod"), equals=[])
+
+
+async def test_a_group_does_not_take_over_a_workload_that_has_its_name(team):
+    team.set_up().create("Workload", "group", {"queueName": "q", "podSets": [{"name": "main", "template": pod()}]})
+    await team.workload("Admitted")
+    join(team, "a", size=1)
+    await eventually(lambda: "WorkloadNameConflict" in team.events("a"))
+    assert started(team) == []
+    team.delete("Workload", "group")
+    await eventually(lambda: started(team), equals=["a"])
+
+
+def test_a_pod_cannot_leave_our_sight_with_our_finalizer(team):
+    team.submit("Pod", "a", pod()["spec"])
+    with pytest.raises(KubeError, match="finalizer"):
+        team.patch("Pod", "a", metadata={"labels": {f"{KUEUE}managed": None}})
+
+
+async def test_the_pods_of_a_queued_job_are_not_queued_again(team):
+    team.set_up(local_queue="default")
+    await eventually(lambda: QUEUE in team.dry_run("Job", {"template": pod()})["metadata"]["labels"])
+    team.create("Job", "a", {"parallelism": 2, "template": pod()})
+    await eventually(lambda: len(started(team)), equals=2)
+    assert team.stages() == ["Admitted"]
+    assert [each["spec"]["nodeSelector"] for each in team.list("Pod")] == [ZONE] * 2
+
+
+async def test_each_pod_of_a_deployment_is_queued_by_itself(team):
+    team.set_up({"cpu": 2}).submit("Deployment", "web", SERVED | {"replicas": 3})
+    await eventually(team.stages, equals=["Admitted", "Admitted", "Pending"])
+    before = await eventually(lambda: len(started(team)) == 2 and started(team))
+    team.stop_queue("HoldAndDrain")
+    await eventually(lambda: not set(before) & {each["metadata"]["name"] for each in team.list("Pod")})
+    team.stop_queue("None")
+    await eventually(lambda: len(started(team)), equals=2)
+    team.delete("Deployment", "web")
+    await eventually(lambda: team.list("Pod") + team.list("Workload"), equals=[])
+
+
+async def test_a_stateful_set_is_admitted_evicted_resized_and_cleaned_up(team):
+    team.set_up().submit("StatefulSet", "db", SERVED | {"replicas": 2, "podManagementPolicy": "Parallel"})
+    await eventually(lambda: started(team), equals=["db-0", "db-1"])
+    team.stop_queue("HoldAndDrain")
+    await eventually(lambda: (started(team), len(team.list("Pod"))), equals=([], 2))
+    team.stop_queue("None")
+    await eventually(lambda: started(team), equals=["db-0", "db-1"])
+
+    team.patch("StatefulSet", "db", spec={"replicas": 0})
+    await team.workload("Pending")
+    await eventually(lambda: team.get("StatefulSet", "db")["status"]["replicas"], equals=0)
+    team.patch("StatefulSet", "db", spec={"replicas": 3})
+    await eventually(lambda: started(team), equals=["db-0", "db-1", "db-2"])
+
+    # The scale subresource is not seen by webhooks.
+    team.plane.kubectl("scale", "-n", team.namespace, "statefulset/db", "--replicas=4")
+    await eventually(lambda: f"{KUEUE}pod-group-name" in team.get("Pod", "db-3")["metadata"]["annotations"])
+    await consistently(lambda: started(team), equals=["db-0", "db-1", "db-2"], seconds=0.3)
+    team.delete("StatefulSet", "db")
+    await eventually(lambda: team.list("Pod") + team.list("Workload"), equals=[])
+
+
+async def test_the_groups_of_a_leader_worker_set_are_admitted_and_evicted_apart(team):
+    served = pod(restartPolicy="Always")
+    spec = {"replicas": 2, "leaderWorkerTemplate": {"size": 2, "leaderTemplate": served, "workerTemplate": served}}
+    templates = team.set_up({"cpu": 3}).submit("LeaderWorkerSet", "llm", spec)["spec"]["leaderWorkerTemplate"]
+
+    def create_pods(group):
+        """As its controller would."""
+        for role, marks in (("leader", {}), ("worker", {f"{LWS}leader-name": "leader"})):
+            template = templates[f"{role}Template"]
+            labels = template["metadata"]["labels"] | {f"{LWS}name": "llm", f"{LWS}group-index": group}
+            annotations = template["metadata"]["annotations"] | marks
+            team.create("Pod", f"{role}-{group}", template["spec"], labels=labels, annotations=annotations)
+
+    await eventually(team.stages, equals=["Admitted", "Pending"])
+    for group in "01":
+        create_pods(group)
+    leader, worker = await eventually(lambda: len(started(team)) == 2 and started(team))
+    assert (leader, worker) == (f"leader-{leader[-1]}", f"worker-{leader[-1]}")
+    team.stop_queue("HoldAndDrain")
+    await eventually(lambda: len(team.list("Pod")), equals=2)
+    create_pods(leader[-1])
+    team.stop_queue("None")
+    await eventually(lambda: len(started(team)), equals=2)
+    team.patch("LeaderWorkerSet", "llm", spec={"replicas": 0})
+    await eventually(lambda: (team.stages(), started(team)), equals=([], []))
