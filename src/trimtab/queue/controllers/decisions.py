@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -48,6 +49,11 @@ class Decisions:
         self._room = WINDOW
         self.reservations = 0
         """How many have been sent so far."""
+        self._recent, self._recent_at = 0.0, 0.0
+
+    def lately(self) -> float:
+        """Reservations per second, as a moving average."""
+        return self._recent * math.exp(self._recent_at - time.monotonic())
 
     def send(self) -> None:
         for preemption in self._scheduler.take_preemptions():
@@ -56,6 +62,7 @@ class Decisions:
         for reservation in self._scheduler.take_reservations(time.time(), self._room):
             self._room -= 1
             self.reservations += 1
+            self._recent, self._recent_at = self.lately() + 1, time.monotonic()
             self._tasks.create_task(self._reserve(reservation))
 
     async def _reserve(self, decision: Reserve) -> None:

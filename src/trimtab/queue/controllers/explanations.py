@@ -5,16 +5,17 @@ from __future__ import annotations
 import asyncio
 
 from trimtab import ApiError, Cluster, Key, NotFound, Priority, get_logger, now
-from trimtab.queue.api import Workload, WorkloadStatus, conditions, states, transitions
+from trimtab.queue.api import Workload, WorkloadStatus, conditions, reasons, states, transitions
 from trimtab.queue.controllers.decisions import Decisions
 from trimtab.queue.scheduler import Scheduler
-from trimtab.queue.scheduler.reasons import HeldBack, Reason
+from trimtab.queue.scheduler.reasons import HeldBack, QueueUnusable, Reason
 from trimtab.queue.scheduler.shapes import requests_of
 
 AT_ONCE = 4
 FIRST_PAUSE = 0.1
 """Many a Workload is admitted within this, and never needs a reason."""
 PAUSE_PER_ADMISSION = 0.02
+"""After each few writes, for each admission in the last second or so."""
 LONGEST_PAUSE = 0.5
 CHECKS_PER_TURN = 100
 
@@ -34,12 +35,12 @@ class Explanations:
         while True:
             await self._work.wait()
             await asyncio.sleep(FIRST_PAUSE)
-            counted = self._decisions.reservations
             announced: set[tuple[Key, str]] = set()
             while self._scheduler.unexplained:
-                await asyncio.gather(*(self._tell(workload, announced) for workload in self._next_stale()))
-                admitted, counted = self._decisions.reservations - counted, self._decisions.reservations
-                await asyncio.sleep(min(admitted * PAUSE_PER_ADMISSION, LONGEST_PAUSE))
+                stale = self._next_stale()
+                await asyncio.gather(*(self._tell(workload, announced) for workload in stale))
+                pause = min(self._decisions.lately() * PAUSE_PER_ADMISSION, LONGEST_PAUSE)
+                await asyncio.sleep(pause * len(stale) / AT_ONCE)
             self._work.clear()
 
     def _next_stale(self) -> list[Workload]:
@@ -58,7 +59,9 @@ class Explanations:
         ticket = self._scheduler.ticket(workload.key)
         if reason is None or ticket is None or isinstance(reason, HeldBack):
             return None
-        return transitions.wait(workload, reason.code, reason.message, now(), requests_of(ticket.shape) or None)
+        return transitions.wait(
+            workload, _code(reason, workload), reason.message, now(), requests_of(ticket.shape) or None
+        )
 
     async def _tell(self, workload: Workload, announced: set[tuple[Key, str]]) -> None:
         try:
@@ -76,3 +79,10 @@ class Explanations:
         if told and (news := (Key(workload.namespace, workload.spec.queue_name), told.message)) not in announced:
             announced.add(news)
             self._cluster.events.emit(workload, told.reason, told.message, warning=True)
+
+
+def _code(reason: Reason, workload: Workload) -> str:
+    """As under Kueue, a Workload that was Pending stays so when its queue loses a flavor or a check."""
+    told = states.condition_if(workload, conditions.QUOTA_RESERVED, False)
+    unchanged = told and told.reason == reasons.PENDING and told.observed_generation == workload.metadata.generation
+    return reasons.PENDING if unchanged and isinstance(reason, QueueUnusable) and not reason.intended else reason.code

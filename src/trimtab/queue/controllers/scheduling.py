@@ -17,7 +17,6 @@ from trimtab.queue.metrics import History
 from trimtab.queue.scheduler import KINDS, Intake, Scheduler
 from trimtab.queue.topology.controllers import Placements
 
-GRACE_SECONDS = 0.0
 SLICE_SECONDS = 0.005
 """How long the scheduler computes before webhooks and Lease renewals get a turn."""
 
@@ -33,7 +32,7 @@ def scheduling(config: Configuration, statuses: Statuses, placements: Placements
 class Term:
     def __init__(self, config: Configuration, cluster: Cluster, statuses: Statuses, placements: Placements) -> None:
         self._cluster, self._statuses, self._placements = cluster, statuses, placements
-        self._scheduler = Scheduler(config, GRACE_SECONDS)
+        self._scheduler = Scheduler(config)
         self._intake = Intake(config, self._scheduler)
         self._news = asyncio.Event()
         self._slice_ends = 0.0

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from trimtab import Cluster, Context, Controller, Index, Key, Priority, Waiting
+from trimtab import BareStatus, Cluster, Context, Controller, Index, Key, Priority, Waiting
 from trimtab.queue.api import ClusterQueue, Cohort, LocalQueue, keys
 from trimtab.queue.config import Configuration
 from trimtab.queue.scheduler import Scheduler, reports
@@ -92,8 +92,8 @@ class Statuses:
             await asyncio.sleep(seconds)
 
     async def _report_queue(self, queue: ClusterQueue, ctx: Context[ClusterQueue]) -> None:
-        if scheduler := self._scheduler:
-            await ctx.writer.update_status(queue, lambda current: reports.of_cluster_queue(current, scheduler))
+        if self._scheduler:
+            _fill(ctx.status, reports.of_cluster_queue(queue, self._scheduler))
 
     async def _wait_until_empty(self, queue: ClusterQueue, ctx: Context[ClusterQueue]) -> None:
         if not self._scheduler or self._scheduler.has_quota_out(queue.name):
@@ -101,15 +101,16 @@ class Statuses:
             raise Waiting("InUse", "Workloads still hold its quota")
 
     async def _report_local_queue(self, queue: LocalQueue, ctx: Context[LocalQueue]) -> None:
-        if scheduler := self._scheduler:
-            await ctx.writer.update_status(
-                queue, lambda current: reports.of_local_queue(current, scheduler), priority=Priority.LOW
-            )
+        if self._scheduler:
+            _fill(ctx.status, reports.of_local_queue(queue, self._scheduler))
 
     async def _report_cohort(self, cohort: Cohort, ctx: Context[Cohort]) -> None:
-        if scheduler := self._scheduler:
-            if cycle := scheduler.forest.cycles.get(cohort.name):
+        if self._scheduler:
+            _fill(ctx.status, reports.of_cohort(cohort, self._scheduler))
+            if cycle := self._scheduler.forest.cycles.get(cohort.name):
                 ctx.event(reports.COHORT_CYCLE, CohortCycle(cycle).message, warning=True)
-            await ctx.writer.update_status(
-                cohort, lambda current: reports.of_cohort(current, scheduler), priority=Priority.LOW
-            )
+
+
+def _fill(draft: BareStatus, status: BareStatus) -> None:
+    for name in status.__struct_fields__:
+        setattr(draft, name, getattr(status, name))

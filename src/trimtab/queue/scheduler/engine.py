@@ -25,6 +25,9 @@ from trimtab.queue.scheduler.tally import Tally
 from trimtab.queue.scheduler.tickets import Ticket
 from trimtab.queue.topology import Datacenter, Placement
 
+GRACE_SECONDS = 2
+"""A Workload is not evicted this soon after its reservation. Its preemptor waits, and often need not evict at all."""
+
 
 class Reserve(NamedTuple):
     """Its quota stays taken until the Workload is seen to hold it, is gone, or this is concluded."""
@@ -42,8 +45,7 @@ class Preempt(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, config: Configuration, grace: float = 0) -> None:
-        """A Workload is not evicted in the first `grace` seconds of its reservation. Its preemptor waits."""
+    def __init__(self, config: Configuration, grace: float = GRACE_SECONDS) -> None:
         self.config, self._grace = config, grace
         self._one_at_a_time = bool(config.pods_ready and config.pods_ready.block_admission)
         self.datacenter = Datacenter(fill_gaps=config.enabled("TASProfileMixed"))

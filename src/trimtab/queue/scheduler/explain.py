@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from trimtab.queue.scheduler.backfill import reservation
 from trimtab.queue.scheduler.entries import Entry, Plan
@@ -28,8 +29,8 @@ def explain(entry: Entry) -> Reason | None:
     queue, tree, barred = entry.queue, entry.queue.tree, entry.ticket.barred
     if barred and (isinstance(barred, Gated | QueueUnusable) or not queue.rules.inactive):
         return barred
-    if queue.rules.inactive:
-        return QueueUnusable("ClusterQueue", queue.name, queue.rules.inactive.trouble)
+    if inactive := queue.rules.inactive:
+        return QueueUnusable("ClusterQueue", queue.name, inactive.trouble, inactive.intended)
     if tree.cycle:
         return CohortCycle(tree.cycle)
     claim = tree.claims.get(queue)
@@ -56,7 +57,11 @@ def explain(entry: Entry) -> Reason | None:
     kept = reservation(queue) if queue.backfills else None
     ahead = [kept.entry] if kept else []
     ahead += [blocker for blocker, plan in tree.blockers.values() if _slots_overlap(plan, outcome)]
-    return next((Behind(each.ticket.key, "Reservation") for each in ahead if each is not entry), None)
+    if other := next((each for each in ahead if each is not entry), None):
+        return Behind(other.ticket.key, "Reservation")
+    if outcome.short and not tree.stirred and queue not in tree.contenders:
+        return replace(_no_room(entry, *_first_short(outcome)), no_preemption="NotYet")
+    return None
 
 
 def _slots_overlap(one: Plan, other: Plan) -> bool:

@@ -34,8 +34,11 @@ class Tree:
     def __init__(self, root: Node, queues: list[Queue], cycle: tuple[str, ...] = ()) -> None:
         self.root, self.queues, self.cycle = root, queues, cycle
         self.preempts = any(queue.preempts for queue in queues)
+        self.strict_reclaimers = [queue for queue in queues if queue.strict and queue.reclaims]
         self.version = 0
         """Changes whenever the outlook does."""
+        self.reviewed = 0
+        """The version that the strict reclaimers last saw."""
         self.stirred = True
         """Quota has been freed since the last pass began."""
         self.in_pass = False

@@ -50,6 +50,8 @@ class QueueUnusable(Reason):
     kind: Literal["LocalQueue", "ClusterQueue"]
     name: str
     trouble: str
+    intended: bool = True
+    """False where the queue only lacks a flavor or a check."""
 
     @property
     def message(self) -> str:
@@ -139,11 +141,12 @@ class Shortfall:
         return f"flavor {flavor} has less than {needed} {resource} free"
 
 
-NoPreemption = Literal["Disabled", "WouldBorrow", "NoVictims", "Exhausted"]
+NoPreemption = Literal["Disabled", "WouldBorrow", "NoVictims", "NotYet", "Exhausted"]
 _NO_PREEMPTION: dict[NoPreemption, str] = {
     "Disabled": "the ClusterQueue does not preempt",
     "WouldBorrow": "the ClusterQueue does not preempt for a Workload that needs more than its nominal quota",
     "NoVictims": "the Workloads that it may preempt would not make enough room",
+    "NotYet": "it may preempt Workloads that were admitted since it was tried, and will when quota is next freed",
     "Exhausted": "it has preempted others repeatedly without getting to run, and now waits for a change",
 }
 

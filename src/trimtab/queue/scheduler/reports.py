@@ -35,10 +35,10 @@ COHORT_CYCLE = "CohortCycle"
 _LARGEST_SHARE = 2**63 - 1
 
 
-def of_cluster_queue(queue: ClusterQueue, scheduler: Scheduler) -> ClusterQueueStatus | None:
+def of_cluster_queue(queue: ClusterQueue, scheduler: Scheduler) -> ClusterQueueStatus:
     node = scheduler.forest.queues.get(queue.name)
     if node is None or node.rules is MISSING:
-        return None
+        return queue.status
     totals, inactive, generation = scheduler.tally.of(queue.name), node.rules.inactive, queue.metadata.generation
     reason, message = (inactive.reason, f"It {inactive.trouble}") if inactive else ("Ready", "It admits Workloads")
     now = with_condition(

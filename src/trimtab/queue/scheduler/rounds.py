@@ -61,6 +61,10 @@ class Round:
         while self._freed:
             self._freed = False
             self.reopen()
+        if not tree.contenders and tree.reviewed != tree.version:
+            # An admission can turn its queue into a borrower. A strict queue's head, which blocks all, looks at once.
+            tree.reviewed = tree.version
+            tree.contenders = {queue: None for queue in tree.strict_reclaimers if queue.lines}
 
     def _nominate(self, queue: Queue) -> tuple[Entry, Plan] | None:
         """The first waiter that can go. Those before it are parked."""

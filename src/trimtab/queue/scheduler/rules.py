@@ -18,6 +18,10 @@ class Inactive(NamedTuple):
     """Of the condition Active."""
     trouble: str
 
+    @property
+    def intended(self) -> bool:
+        return self.reason in ("Stopped", "Terminating", "NotFound")
+
 
 class Rules(NamedTuple):
     spec: ClusterQueueSpec
