@@ -6,11 +6,12 @@ instead, so nothing is ever admitted just to be evicted for a Workload that was 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
 from trimtab.queue.scheduler.backfill import reservation
 from trimtab.queue.scheduler.books import Books
-from trimtab.queue.scheduler.entries import Entry, Plan, Stage
+from trimtab.queue.scheduler.entries import Entry, Plan, Stage, Victim
 from trimtab.queue.scheduler.lines import Lane
 from trimtab.queue.scheduler.order import nearest_first, poorest_first
 from trimtab.queue.scheduler.plans import Chooser
@@ -67,43 +68,40 @@ class Round:
             tree.contenders = {queue: None for queue in tree.strict_reclaimers if queue.lines}
 
     def _nominate(self, queue: Queue) -> tuple[Entry, Plan] | None:
-        """The first waiter that can go. Those before it are parked."""
         tree = self._tree
-        blocker = tree.blockers.pop(queue, None)
-        if tree.cycle or queue in tree.claims:
-            return None
+        blocked_by = tree.blockers.pop(queue, None)
+        head = None if tree.cycle or queue in tree.claims else self._first_viable(queue)
+        if queue.backfills and queue.parent and queue.policy.reclaim_within_cohort != "Any":
+            kept = reservation(queue)
+            if kept and not (head and head[0] is kept.entry):
+                tree.blockers[queue] = kept.entry, kept.plan
+        if blocked_by and (queue not in tree.blockers or tree.blockers[queue][0] is not blocked_by[0]):
+            self._freed = True
+        return head
+
+    def _first_viable(self, queue: Queue) -> tuple[Entry, Plan] | None:
+        """Parks the waiters before it."""
         within_reach = partial(reach, queue)
         for _ in range(_MAX_TRIES):
             lane = queue.first(within_reach)
             if lane is None:
-                break
+                return None
             entry = lane.head
             lacking = None if queue.strict else lacks(queue, lane.menu, entry.priority)
             plan = self._decide(entry) if lacking is None else None
             if plan and plan.viable:
-                self._keep_for_first(queue, entry)
                 return entry, plan
             self._books.doubt(entry)
             if queue.strict:
                 if plan and queue.policy.reclaim_within_cohort != "Any":
-                    tree.blockers[queue] = entry, plan
-                break
+                    self._tree.blockers[queue] = entry, plan
+                return None
             if lacking is None:
                 lane.stall()
             else:
                 lane.park(lacking)
-        else:
-            tree.contenders[queue] = None
-        self._keep_for_first(queue, None)
-        if blocker and blocker[0] is not tree.blockers.get(queue, (None,))[0]:
-            self._freed = True
+        self._tree.contenders[queue] = None
         return None
-
-    def _keep_for_first(self, queue: Queue, nominee: Entry | None) -> None:
-        if queue.backfills and queue.parent and queue.policy.reclaim_within_cohort != "Any":
-            kept = reservation(queue)
-            if kept and kept.entry is not nominee:
-                self._tree.blockers[queue] = kept.entry, kept.plan
 
     def _decide(self, entry: Entry) -> Plan | None:
         queue = entry.queue
@@ -121,11 +119,14 @@ class Round:
         self._tree.contenders[queue] = None
         if lane is None or lane.head is not entry:
             return
-        if (fresh and not self._holds) or (not plan.short and queue.has_room(plan)):
+        if not plan.short and queue.has_room(plan):
+            self._commit(entry, plan, None)
+        elif fresh and (not self._holds or _would_fit(queue, plan, plan.victims or ())):
             self._commit(entry, plan, None)
         elif fresh or plan.short or not queue.has_nodes(plan):
             again = self._decide(entry)
-            if again and again.viable:
+            # Nobody is preempted to make up for a hold: its owner had no right to that itself.
+            if again and again.viable and not (again.short and self._holds):
                 self._commit(entry, again, None)
             elif fresh:
                 self._pass_over(lane)
@@ -155,14 +156,10 @@ class Round:
         leaving = tuple(each for each in before.victims or () if each.entry.claimed_by is entry and each.entry.evicted)
         self._books.lift(entry)
         plan = self._decide(entry)
-        if not plan or plan.short:
-            for victim, _ in leaving:
-                victim.charge(-1)
-            enough = all(amount <= account.available() for account, amount in before.usage.items())
-            if enough and entry.queue.has_nodes(before, When.SOON):
-                plan = before._replace(victims=leaving)
-            for victim, _ in leaving:
-                victim.charge(1)
+        # A fresh plan that borrows more could be preempted by the very victims that made room for it.
+        no_better = not plan or plan.short or plan.borrowing > before.borrowing
+        if no_better and _would_fit(entry.queue, before, leaving):
+            plan = before._replace(victims=leaving)
         if plan and plan.viable:
             self._commit(entry, plan, claim)
         else:
@@ -192,6 +189,16 @@ class Round:
             started = max((victim.since for victim, _ in running), default=self._now)
             evict_at = former.evict_at if former else min(started, self._now) + self._grace
             books.claim(entry, plan._replace(victims=running), self._now, evict_at)
+
+
+def _would_fit(queue: Queue, plan: Plan, victims: Sequence[Victim]) -> bool:
+    for victim, _ in victims:
+        victim.charge(-1)
+    enough = all(amount <= account.available() for account, amount in plan.usage.items())
+    fits = enough and queue.has_nodes(plan, When.SOON)
+    for victim, _ in victims:
+        victim.charge(1)
+    return fits
 
 
 def _charge_hold(queue: Queue, usage: Usage, placement: Placement | None, sign: int) -> None:
