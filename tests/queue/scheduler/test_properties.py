@@ -9,7 +9,8 @@ import pytest
 from tests.queue.scheduler.audit import Audit, held
 from tests.queue.scheduler.world import FAIR, World, pod_set
 from trimtab.queue.api import ClusterQueue, Cohort, LocalQueue, Workload, states
-from trimtab.queue.scheduler import Reserve, plans, reports, rounds
+from trimtab.queue.scheduler import Reserve, plans, reports
+from trimtab.queue.scheduler.reach import Reaches
 from trimtab.queue.scheduler.reasons import Behind
 
 RUNS = int(os.environ.get("TRIMTAB_TEST_RUNS", "60"))
@@ -276,7 +277,7 @@ def test_the_bound_that_parks_a_waiter_hides_no_possible_preemption(history):
         world.settle()
         for queue in world.scheduler.forest.queues.values():
             for lane in queue.lanes():
-                if rounds.lacks(queue, lane.menu, lane.head.priority) is not None:
+                if Reaches(queue).lacks(lane.menu, lane.head.priority) is not None:
                     with pytest.MonkeyPatch.context() as patch:
-                        patch.setattr(plans, "reach", lambda *_: float("inf"))
+                        patch.setattr(Reaches, "lacks_for", lambda *_: None)
                         assert not getattr(plans.Chooser(lane.head).decide(lane.menu), "viable", False)

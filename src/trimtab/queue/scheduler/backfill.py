@@ -26,7 +26,7 @@ class Reservation(NamedTuple):
 
 def reservation(queue: Queue) -> Reservation | None:
     """For the first waiter that the queue could hold at all."""
-    lane = queue.first(lambda account, _: account.potential, stalled_too=True)
+    lane = queue.first(lambda asked: asked[0].potential, stalled_too=True)
     plan = lane and _in_an_empty_queue(lane.menu)
     if not lane or not plan:
         return None

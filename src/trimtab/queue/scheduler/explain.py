@@ -39,7 +39,7 @@ def explain(entry: Entry) -> Reason | None:
     menu = queue.menu(entry.ticket.shape)
     if menu.fault:
         return menu.fault
-    if queue.strict and (first := queue.first(lambda *_: math.inf)):
+    if queue.strict and (first := queue.first(lambda _: math.inf)):
         head = claim.entry if claim else first.head
         if head is not entry:
             return Behind(head.ticket.key, "StrictFIFO")

@@ -4,19 +4,38 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left, insort
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable
+from enum import IntEnum, auto
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from trimtab.queue.scheduler.history import Consumption
-from trimtab.queue.scheduler.menus import Menu, Needs
+from trimtab.queue.scheduler.menus import Menu
 from trimtab.queue.scheduler.quota import Outlook
 from trimtab.queue.scheduler.ranking import Order, Ranking
 
 if TYPE_CHECKING:
     from trimtab.queue.scheduler.entries import Entry
 
-Reach = Callable[[Outlook, int], float]
+
+class Way(IntEnum):
+    """Of making room."""
+
+    AT_HOME = auto()
+    """With what is free, and victims in the same queue."""
+    OWED = auto()
+    """By taking back nominal quota."""
+    BORROWING = auto()
+    """By preempting other borrowers."""
+
+
+class Lack(NamedTuple):
+    account: Outlook
+    way: Way
+    amount: int
+
+
+Reach = Callable[[tuple[Outlook, int, Way]], float]
 """The most of an account that a Workload of some priority could get. It never falls as the priority rises."""
 
 _by_order = attrgetter("order")
@@ -57,11 +76,11 @@ class Lane:
         self._unfile()
         self._file(self.line.awake, 0)
 
-    def park(self, lacks: Needs) -> None:
+    def park(self, lacks: Iterable[Lack]) -> None:
         """Until one of these amounts is within reach."""
         self._unfile()
-        for account, amount in lacks:
-            self._file(self.line.parked.setdefault(account, Ranking()), amount)
+        for account, way, amount in lacks:
+            self._file(self.line.parked.setdefault((account, way), Ranking()), amount)
 
     def stall(self) -> None:
         """Until anything is freed: there seemed to be room, yet the Workload could not have it."""
@@ -86,10 +105,7 @@ class Line:
         self.lanes: dict[Hashable, Lane] = {}
         self.awake: Ranking[Lane] = Ranking()
         self.stalled: Ranking[Lane] = Ranking()
-        self.parked: dict[Outlook, Ranking[Lane]] = {}
-
-    def __iter__(self) -> Iterator[Entry]:
-        return (entry for lane in self.lanes.values() for entry in lane.members)
+        self.parked: dict[tuple[Outlook, Way], Ranking[Lane]] = {}
 
     def wake_stalled(self) -> None:
         for lane in list(self.stalled):
@@ -100,12 +116,12 @@ class Line:
         best = found[1] if (found := self.awake.first(0)) else None
         if stalled_too and (found := self.stalled.first(0)) and (best is None or found[1].order < best.order):
             best = found[1]
-        for account, parked in self.parked.items():
+        for (account, way), parked in self.parked.items():
             limit = math.inf
             # Lanes further down have no higher priority, so each miss can only lower the limit for the rest.
             while (found := parked.first(limit)) and (best is None or found[1].order < best.order):
                 need, lane = found
-                limit = reach(account, -lane.order[0])
+                limit = reach((account, -lane.order[0], way))
                 if need <= limit:
                     best = lane
                     break

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from trimtab.queue.scheduler.entries import Entry, Plan, Victim
 from trimtab.queue.scheduler.menus import Menu, Option, Part
 from trimtab.queue.scheduler.preemption import Room, find_victims
 from trimtab.queue.scheduler.quota import Outlook, Usage
-from trimtab.queue.scheduler.reach import reach
+from trimtab.queue.scheduler.reach import Reaches
 from trimtab.queue.scheduler.reasons import NoNodes
 from trimtab.queue.topology import Placement, When
 
@@ -112,7 +112,7 @@ class Chooser:
         # Whoever is in one of these flavors may be in the way, however much quota is left.
         flavors = {demand.flavor for demand in demands}
         contested = plan.short.union(account for account in plan.usage if account.slot.flavor in flavors)
-        worth_searching = self._worth_searching(plan.usage, plan.short)
+        worth_searching = self._worth_searching(plan.usage)
         plan = plan._replace(short=contested, victims=None, placement=at_best, misfit=misfit)
         if not worth_searching or not (room := find_victims(self._entry, plan.usage, contested, demands)):
             return plan
@@ -157,7 +157,7 @@ class Chooser:
         return rating.way != _NO_VICTIMS, rating.way, -rating.borrowing
 
     def _victims(self, usage: Usage, short: list[Outlook]) -> tuple[tuple[Victim, ...], int] | None:
-        if not self._worth_searching(usage, short):
+        if not self._worth_searching(usage):
             return None
         key = tuple(usage.items())
         if key not in self._searched:
@@ -165,9 +165,8 @@ class Chooser:
         room = self._searched[key]
         return (room.victims, room.borrowing) if room else None
 
-    def _worth_searching(self, usage: Usage, short: Iterable[Outlook]) -> bool:
-        priority = self._entry.priority
-        return self._preempt and all(usage[account] <= reach(self._queue, account, priority) for account in short)
+    def _worth_searching(self, usage: Usage) -> bool:
+        return self._preempt and Reaches(self._queue).lacks_for(usage.items(), self._entry.priority) is None
 
 
 def _viable(outcome: Outcome) -> bool:

@@ -11,7 +11,7 @@ from trimtab.kube.resource import Key
 from trimtab.queue.config import Configuration
 from trimtab.queue.scheduler.entries import Entry, Plan, Stage
 from trimtab.queue.scheduler.history import Consumption
-from trimtab.queue.scheduler.lines import Lane, Line, Reach, turn_of
+from trimtab.queue.scheduler.lines import Lane, Line, Reach, Way, turn_of
 from trimtab.queue.scheduler.menus import Menu
 from trimtab.queue.scheduler.quota import Node, Outlook
 from trimtab.queue.scheduler.rules import MISSING, Rules
@@ -88,6 +88,7 @@ class Queue(Node):
         self.preempts_to_borrow = self.reclaims and (
             bool(self.config.fair_sharing) or self.policy.borrow_within_cohort.policy != "Never"
         )
+        self.ways = (Way.AT_HOME, *[Way.OWED] * self.reclaims, *[Way.BORROWING] * self.preempts_to_borrow)
         scope = spec.admission_scope
         self.by_usage = scope is not None and scope.admission_mode == "UsageBasedAdmissionFairSharing"
         ignore_undeclared = self.config.resources.quota_check_strategy == "IgnoreUndeclared"

@@ -7,7 +7,6 @@ instead, so nothing is ever admitted just to be evicted for a Workload that was 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
 from trimtab.queue.scheduler.backfill import reservation
 from trimtab.queue.scheduler.books import Books
@@ -17,11 +16,11 @@ from trimtab.queue.scheduler.order import nearest_first, poorest_first
 from trimtab.queue.scheduler.plans import Chooser
 from trimtab.queue.scheduler.queues import Claim, Queue, Tree
 from trimtab.queue.scheduler.quota import Usage, charge
-from trimtab.queue.scheduler.reach import lacks, reach
+from trimtab.queue.scheduler.reach import Reaches
 from trimtab.queue.topology import Placement, When
 
-_MAX_TRIES = 256
-"""Lanes of one queue in one round, which keeps a round short."""
+_MAX_FAILURES = 200
+"""Lanes that one round parks before it breaks off, to be resumed. This keeps a round short."""
 
 
 class Round:
@@ -29,6 +28,7 @@ class Round:
         self._books, self._tree, self._now, self._grace = books, tree, now, grace
         self._holds: list[tuple[Queue, Usage, Placement | None]] = []
         self._freed = False
+        self._failures = 0
 
     def reopen(self) -> None:
         """Quota has been freed: the preemptors get the first look at it, and then every queue."""
@@ -45,8 +45,15 @@ class Round:
 
     def play(self) -> None:
         tree = self._tree
-        contenders, tree.contenders = tree.contenders, {}
-        heads = {queue: head for queue in contenders if (head := self._nominate(queue))}
+        heads = {}
+        while tree.contenders:
+            queue, _ = tree.contenders.popitem()
+            if head := self._nominate(queue):
+                heads[queue] = head
+            elif self._failures >= _MAX_FAILURES:
+                tree.contenders = dict.fromkeys([*heads, *tree.contenders, queue])
+                heads = {}
+                break
         if heads:
             everyone, version = tree.blockers | heads, tree.version
             fair = len(everyone) > 1 and next(iter(heads)).config.fair_sharing
@@ -81,13 +88,10 @@ class Round:
 
     def _first_viable(self, queue: Queue) -> tuple[Entry, Plan] | None:
         """Parks the waiters before it."""
-        within_reach = partial(reach, queue)
-        for _ in range(_MAX_TRIES):
-            lane = queue.first(within_reach)
-            if lane is None:
-                return None
+        reaches = Reaches(queue)
+        while self._failures < _MAX_FAILURES and (lane := queue.first(reaches.__getitem__)):
             entry = lane.head
-            lacking = None if queue.strict else lacks(queue, lane.menu, entry.priority)
+            lacking = None if queue.strict else reaches.lacks(lane.menu, entry.priority)
             plan = self._decide(entry) if lacking is None else None
             if plan and plan.viable:
                 return entry, plan
@@ -96,11 +100,11 @@ class Round:
                 if plan and queue.policy.reclaim_within_cohort != "Any":
                     self._tree.blockers[queue] = entry, plan
                 return None
+            self._failures += 1
             if lacking is None:
                 lane.stall()
             else:
                 lane.park(lacking)
-        self._tree.contenders[queue] = None
         return None
 
     def _decide(self, entry: Entry) -> Plan | None:
@@ -119,9 +123,9 @@ class Round:
         self._tree.contenders[queue] = None
         if lane is None or lane.head is not entry:
             return
-        if not plan.short and queue.has_room(plan):
-            self._commit(entry, plan, None)
-        elif fresh and (not self._holds or _would_fit(queue, plan, plan.victims or ())):
+        if (not plan.short and queue.has_room(plan)) or (
+            fresh and (not self._holds or _would_fit(queue, plan, plan.victims or ()))
+        ):
             self._commit(entry, plan, None)
         elif fresh or plan.short or not queue.has_nodes(plan):
             again = self._decide(entry)
