@@ -215,15 +215,13 @@ def test_the_state_equals_one_rebuilt_from_scratch_in_any_order(history):
 
 
 @each_seed
-def test_preemption_settles_without_the_limit_on_repeats(history):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("trimtab.queue.scheduler.queues.MAX_PREEMPTIONS", 30)
-        for world in history:
-            world.evictions.clear()
-            world.settle()
-            assert not any(
-                queue.tree.exhausted(e) for queue in world.scheduler.forest.queues.values() for e in queue.members
-            )
+def test_preemption_reaches_a_fixed_point(history):
+    for world in history:
+        world.evictions.clear()
+        world.settle()
+        assert max(Counter(world.evictions).values(), default=0) <= 3
+        world.now += 3600
+        assert world.decide() == []
 
 
 @each_seed

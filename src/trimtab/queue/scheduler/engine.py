@@ -16,7 +16,7 @@ from trimtab.queue.scheduler.entries import Entry, Stage
 from trimtab.queue.scheduler.explain import explain
 from trimtab.queue.scheduler.forest import Forest
 from trimtab.queue.scheduler.history import Consumption
-from trimtab.queue.scheduler.queues import MAX_PREEMPTIONS, Queue, Tree
+from trimtab.queue.scheduler.queues import Queue, Tree
 from trimtab.queue.scheduler.quota import Node
 from trimtab.queue.scheduler.reasons import NextOncePodsReady, PodsNotReady, Reason
 from trimtab.queue.scheduler.rounds import Round
@@ -146,7 +146,7 @@ class Scheduler:
         queue.members[entry] = None
         self.tally.count(ticket, 1)
         if not expected:
-            self._note_change(queue.tree)
+            self._note_change(queue)
         if grant:
             entry.usage = {queue.account(slot): amount for slot, amount in grant.usage.items()}
             entry.since, entry.placement = grant.since, grant.placement
@@ -174,18 +174,16 @@ class Scheduler:
             if entry.placement:
                 self._books.stir_for_nodes()
         if not expected:
-            self._note_change(queue.tree)
+            self._note_change(queue)
         self._books.lift(entry)
         self.tally.count(entry.ticket, -1)
         self._unready.discard(entry)
         self.unexplained.pop(key, None)
         del self._entries[key], queue.members[entry]
 
-    def _note_change(self, tree: Tree) -> None:
-        if tree.preemptions:
-            if max(tree.preemptions.values()) >= MAX_PREEMPTIONS:
-                self._books.stir(tree)
-            tree.preemptions.clear()
+    def _note_change(self, queue: Queue) -> None:
+        if queue.tree.truces.note_change(queue):
+            self._books.stir(queue.tree)
 
     # Deciding
 
@@ -203,6 +201,7 @@ class Scheduler:
         round = Round(self._books, tree, now, self._grace)
         if tree.stirred and not tree.in_pass:
             tree.stirred = False
+            tree.truces.expire(now)
             round.reopen()
         round.play()
         tree.in_pass = bool(tree.contenders)

@@ -99,7 +99,8 @@ def _why_not_preempt(entry: Entry, allowed: bool) -> NoPreemption:
         return "Disabled"
     if not allowed:
         return "WouldBorrow"
-    return "Exhausted" if entry.queue.tree.exhausted(entry) else "NoVictims"
+    truces = entry.queue.tree.truces
+    return "Exhausted" if truces.exhausted(entry) or truces.binds(entry.queue) else "NoVictims"
 
 
 def _bottleneck(account: Outlook) -> str:

@@ -49,7 +49,7 @@ class Chooser:
 
     def __init__(self, entry: Entry, caps: Mapping[Outlook, int] = _UNCAPPED) -> None:
         self._entry, self._queue, self._caps = entry, entry.queue, caps
-        self._preempt = entry.queue.preempts and not entry.queue.tree.exhausted(entry)
+        self._preempt = entry.queue.preempts and not entry.queue.tree.truces.exhausted(entry)
         self._searched: dict[tuple[tuple[Outlook, int], ...], Room | None] = {}
 
     def decide(self, menu: Menu) -> Outcome:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-from trimtab.kube.resource import Key
 from trimtab.queue.config import Configuration
 from trimtab.queue.scheduler.entries import Entry, Plan, Stage
 from trimtab.queue.scheduler.history import Consumption
@@ -15,10 +13,8 @@ from trimtab.queue.scheduler.lines import Lane, Line, Reach, Way, turn_of
 from trimtab.queue.scheduler.menus import Menu
 from trimtab.queue.scheduler.quota import Node, Outlook
 from trimtab.queue.scheduler.rules import MISSING, Rules
+from trimtab.queue.scheduler.truce import Truces
 from trimtab.queue.topology import Datacenter, When
-
-MAX_PREEMPTIONS = 3
-"""By one Workload, between two changes from outside. Whatever the policies, this makes preemption end."""
 
 
 @dataclass(slots=True)
@@ -48,12 +44,8 @@ class Tree:
         self.claims: dict[Queue, Claim] = {}
         self.planning: dict[Queue, None] = {}
         """The queues that have planned entries."""
-        self.preemptions: Counter[Key] = Counter()
-        """How often each Workload has displaced others since the last change from outside."""
+        self.truces = Truces()
         self._top_shares: dict[Node, tuple[int, float]] = {}
-
-    def exhausted(self, entry: Entry) -> bool:
-        return bool(self.preemptions) and self.preemptions[entry.ticket.key] >= MAX_PREEMPTIONS
 
     def top_share(self, cohort: Node) -> float:
         version, share = self._top_shares.get(cohort, (-1, 0.0))

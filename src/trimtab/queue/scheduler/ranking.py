@@ -10,8 +10,6 @@ T = TypeVar("T")
 Order = tuple[int, float, str]
 """Negated priority, time in the queue, and UID."""
 
-_BLOCK = 128
-
 
 class _Block(Generic[T]):
     __slots__ = ("items", "least", "needs", "orders")
@@ -24,9 +22,10 @@ class _Block(Generic[T]):
 class Ranking(Generic[T]):
     """Sorted blocks, each of which knows its least need. No two items may have the same order."""
 
-    __slots__ = ("_blocks",)
+    __slots__ = ("_block", "_blocks")
 
-    def __init__(self) -> None:
+    def __init__(self, block: int = 128) -> None:
+        self._block = block
         self._blocks: list[_Block[T]] = []
 
     def __bool__(self) -> bool:
@@ -45,8 +44,8 @@ class Ranking(Generic[T]):
         block.items.insert(place, item)
         if need < block.least:
             block.least = need
-        if len(block.items) > 2 * _BLOCK:
-            halves = slice(_BLOCK), slice(_BLOCK, None)
+        if len(block.items) > 2 * self._block:
+            halves = slice(self._block), slice(self._block, None)
             self._blocks[index : index + 1] = [_Block(block.orders[h], block.needs[h], block.items[h]) for h in halves]
 
     def remove(self, order: Order) -> None:

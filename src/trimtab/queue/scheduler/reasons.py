@@ -147,7 +147,7 @@ _NO_PREEMPTION: dict[NoPreemption, str] = {
     "WouldBorrow": "the ClusterQueue does not preempt for a Workload that needs more than its nominal quota",
     "NoVictims": "the Workloads that it may preempt would not make enough room",
     "NotYet": "it may preempt Workloads that were admitted since it was tried, and will when quota is next freed",
-    "Exhausted": "it has preempted others repeatedly without getting to run, and now waits for a change",
+    "Exhausted": "quota has been going back and forth, so preemption is limited until something changes",
 }
 
 

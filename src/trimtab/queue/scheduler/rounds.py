@@ -173,8 +173,8 @@ class Round:
 
     def _commit(self, entry: Entry, plan: Plan, former: Claim | None) -> None:
         books, victims = self._books, plan.victims or ()
-        if any(not victim.evicted and not (former and victim in former.victims) for victim, _ in victims):
-            self._tree.preemptions[entry.ticket.key] += 1
+        if added := [each for each, _ in victims if not each.evicted and not (former and each in former.victims)]:
+            self._tree.truces.record(entry, added, self._now)
         rivals = [victim for victim, _ in victims if victim.stage is Stage.CLAIMING]
         running = tuple(each for each in victims if not each.entry.tentative)
         for victim in rivals or [victim for victim, _ in victims if victim.tentative]:

@@ -34,6 +34,8 @@ def find_victims(entry: Entry, usage: Usage, short: Set[Outlook], demands: Seque
             if not search.fits() and not take(search):
                 return None
             search.spare()
+            if entry.queue.tree.truces.binds(entry.queue) and search.borrows_more():
+                return None
             avengers = search.avengers()
             if not avengers:
                 return Room(tuple(search.victims), search.borrowing(), search.placement())

@@ -54,6 +54,13 @@ class Search:
     def borrowing(self) -> int:
         return max(account.lender(0).height for account in self.usage)
 
+    def borrows_more(self) -> bool:
+        """Whether its queue ends up above its quota and with more than it had, at somebody's expense."""
+        return bool(self.victims) and any(
+            account.used > account.quota and amount > sum(victim.usage.get(account, 0) for victim, _ in self.victims)
+            for account, amount in self.usage.items()
+        )
+
     def candidates(self, queue: Queue) -> Iterator[Entry]:
         """The entries there that policy allows to be taken and that hold something contested, cheapest first."""
         policies = self.queue.policy
