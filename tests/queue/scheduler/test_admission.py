@@ -9,6 +9,7 @@ from trimtab.kube.model import encode, plain
 from trimtab.kube.quantity import Quantity
 from trimtab.kube.resource import Key
 from trimtab.queue.api import ClusterQueue, Cohort, LocalQueue, Workload, keys, transitions
+from trimtab.queue.config.sections import AdmissionFairSharing, Duration, File, WaitForPodsReady
 from trimtab.queue.scheduler import plans, reports
 from trimtab.queue.scheduler.reasons import (
     Behind,
@@ -120,7 +121,7 @@ def test_a_cycle_of_cohorts_is_reported_and_admits_nothing_until_it_is_broken(wo
 
 
 def test_blocking_admission_lets_one_go_at_a_time():
-    world = World({"waitForPodsReady": {"blockAdmission": True}})
+    world = World(File(wait_for_pods_ready=WaitForPodsReady(block_admission=True)))
     world.queue("q", 9)
     for name in "abc":
         world.submit(name, "q", 1)
@@ -132,7 +133,7 @@ def test_blocking_admission_lets_one_go_at_a_time():
 
 
 def test_local_queues_take_turns_by_usage_within_one_pass():
-    world = World({"admissionFairSharing": {"usageHalfLifeTime": "10m"}})
+    world = World(File(admission_fair_sharing=AdmissionFairSharing(usage_half_life_time=Duration(minutes=10))))
     world.queue("q", 4, admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"})
     world.add(LocalQueue, "late", spec={"clusterQueue": "q"})
     for queue in ("q", "late"):

@@ -10,7 +10,7 @@ LOWER = {"withinClusterQueue": "LowerPriority"}
 RECLAIM = {"reclaimWithinCohort": "Any"}
 
 
-@pytest.mark.parametrize("config", [{}, FAIR])
+@pytest.mark.parametrize("config", [None, FAIR])
 def test_a_borrower_is_not_admitted_into_quota_that_a_waiter_would_reclaim(config):
     world = World(config)
     world.queue("owner", 4, cohortName="all", preemption=RECLAIM)

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.queue.scheduler.audit import Audit, held
-from tests.queue.scheduler.world import FAIR, World, pod_set
+from tests.queue.scheduler.world import FAIR, World, fair_sharing, pod_set
 from trimtab.queue.api import ClusterQueue, Cohort, LocalQueue, Workload, states
 from trimtab.queue.scheduler import Reserve, plans, reports
 from trimtab.queue.scheduler.reach import Reaches
@@ -15,14 +15,7 @@ from trimtab.queue.scheduler.reasons import Behind
 
 RUNS = int(os.environ.get("TRIMTAB_TEST_RUNS", "60"))
 STEPS = 20
-CONFIGS = [
-    {},
-    {},
-    FAIR,
-    FAIR,
-    {"fairSharing": {"preemptionStrategies": ["LessThanInitialShare"]}},
-    {"fairSharing": {"preemptionStrategies": ["LessThanOrEqualToFinalShare"]}},
-]
+CONFIGS = [None, None, FAIR, FAIR, fair_sharing("LessThanInitialShare"), fair_sharing("LessThanOrEqualToFinalShare")]
 
 
 class History:

@@ -8,11 +8,17 @@ from trimtab.kube.model import convert, plain
 from trimtab.kube.resource import Key
 from trimtab.queue.api import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Workload, states, transitions
 from trimtab.queue.config import Configuration
-from trimtab.queue.config.sections import File
+from trimtab.queue.config.sections import FairSharing, File
 from trimtab.queue.scheduler import Intake, Scheduler
 
 NAMESPACE = "team"
-FAIR = {"fairSharing": {"preemptionStrategies": ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]}}
+
+
+def fair_sharing(*strategies):
+    return File(fair_sharing=FairSharing(preemption_strategies=strategies))
+
+
+FAIR = fair_sharing("LessThanOrEqualToFinalShare", "LessThanInitialShare")
 
 
 def groups(quotas):
@@ -44,7 +50,7 @@ def pod_set(requests, count=1, name="main", min_count=None, **spec):
 
 class World:
     def __init__(self, config=None, grace=0):
-        self.config, self.grace = Configuration(convert(config or {}, File)), grace
+        self.config, self.grace = Configuration(config), grace
         self.objects = {}
         self.now = 1_000_000.0
         self.admissions, self.evictions = [], []
