@@ -1,4 +1,7 @@
-"""Gangs of pods that ask for nearby nodes, on a large cluster of GPU machines."""
+"""Gangs of pods that ask for nearby nodes, on a large cluster of GPU machines.
+
+As in a real one, the nodes are tainted, each runs a daemon pod, and the gangs name the model of GPU that they want.
+"""
 
 import random
 import time
@@ -7,15 +10,24 @@ from typing import NamedTuple
 
 from benchmarks.harness import Figures, metered
 from benchmarks.queue.cases import in_parallel
-from benchmarks.queue.objects import KUEUE, VERSION, WORKLOADS, Queue, condition
+from benchmarks.queue.objects import KUEUE, VERSION, WORKLOADS, Queue, condition, pod_template
 from benchmarks.queue.run import Run
 from trimtab.kube.model import Json, convert
 from trimtab.queue.api.topology import HOSTNAME, TopologyAssignment
 from trimtab.queue.topology.encoding import expand
 
 BLOCK, RACK, GPU = "example.com/block", "example.com/rack", "example.com/gpu"
+MODEL = "example.com/gpu-model"
 NODES_PER_RACK, RACKS_PER_BLOCK = 16, 25
 GPUS_PER_NODE, CPUS_PER_GPU, GIB_PER_GPU = 8, 12, 64
+
+PODS = "/api/v1/namespaces/default/pods"
+TAINT = {"key": GPU, "effect": "NoSchedule"}
+WANTED_NODES = {"nodeSelectorTerms": [{"matchExpressions": [{"key": MODEL, "operator": "In", "values": ["large"]}]}]}
+STEERING = {
+    "tolerations": [TAINT | {"operator": "Exists"}],
+    "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": WANTED_NODES}},
+}
 
 SIZES = ((2, 1), (4, 1), (8, 1), (4, 2), (16, 1), (2, 8), (4, 4), (4, 8))
 """Pods, and GPUs for each. A thousand of these take about four fifths of the cluster."""
@@ -31,7 +43,7 @@ class Gang(NamedTuple):
 def labels_of(number: int) -> dict[str, str]:
     rack = number // NODES_PER_RACK
     block = f"block-{rack // RACKS_PER_BLOCK}"
-    return {"example.com/pool": "gpu", BLOCK: block, RACK: f"rack-{rack}", HOSTNAME: f"gpu-{number:05}"}
+    return {"example.com/pool": "gpu", MODEL: "large", BLOCK: block, RACK: f"rack-{rack}", HOSTNAME: f"gpu-{number:05}"}
 
 
 def resources(gpus: int) -> dict[str, str]:
@@ -39,11 +51,14 @@ def resources(gpus: int) -> dict[str, str]:
 
 
 async def add_node(run: Run, labels: dict[str, str]) -> None:
-    status = {"allocatable": resources(GPUS_PER_NODE) | {"pods": "110"}, "conditions": [condition("Ready", True, "Up")]}
+    allocatable = resources(GPUS_PER_NODE + 1) | {GPU: str(GPUS_PER_NODE), "pods": "110"}
+    status = {"allocatable": allocatable, "conditions": [condition("Ready", True, "Up")]}
     node = {"metadata": {"name": labels[HOSTNAME], "labels": labels}, "status": status}
     await run.api.send("POST", "/api/v1/nodes", node)
     # The API server taints a new node as not ready, and no controller runs here to take that back.
-    await run.api.send("PATCH", f"/api/v1/nodes/{labels[HOSTNAME]}", {"spec": {"taints": None}})
+    await run.api.send("PATCH", f"/api/v1/nodes/{labels[HOSTNAME]}", {"spec": {"taints": [TAINT]}})
+    daemon = pod_template(1)["spec"] | {"nodeName": labels[HOSTNAME]}
+    await run.api.send("POST", PODS, {"metadata": {"name": f"agent-{labels[HOSTNAME]}"}, "spec": daemon})
 
 
 async def add_queue(run: Run, nodes: int) -> None:
@@ -63,7 +78,7 @@ async def add_queue(run: Run, nodes: int) -> None:
 
 async def submit(run: Run, name: str, gang: Gang) -> None:
     container = {"name": "main", "image": "trainer:1", "resources": {"limits": resources(gang.gpus)}}
-    template = {"spec": {"restartPolicy": "Never", "containers": [container]}}
+    template = {"spec": {"restartPolicy": "Never", "containers": [container], **STEERING}}
     pod_set = {"name": "main", "count": gang.pods, "topologyRequest": gang.request, "template": template}
     spec = {"queueName": "main", "podSets": [pod_set]}
     manifest = {"apiVersion": VERSION, "kind": "Workload", "metadata": {"name": name}, "spec": spec}
