@@ -51,9 +51,7 @@ class Term:
                 tasks.create_task(explanations.run())
                 tasks.create_task(self._statuses.follow(cluster, scheduler, self._news.set))
                 while True:
-                    await self._decide(decisions)
-                    explanations.nudge()
-                    self._statuses.nudge()
+                    await self._decide(decisions, explanations)
                     await self._wait_for_news()
 
     async def _take_in(self, kind: type[Resource]) -> None:
@@ -67,16 +65,21 @@ class Term:
         for key, malformed in cache.malformed(kind).items():
             self._intake.unreadable(kind, key, malformed)
 
-    async def _decide(self, decisions: Decisions) -> None:
+    async def _decide(self, decisions: Decisions, explanations: Explanations) -> None:
+        def publish() -> None:
+            decisions.send()
+            explanations.nudge()
+            self._statuses.nudge()
+
         began, sent, rounds = time.perf_counter(), decisions.reservations, 0
         self._slice_ends = began + SLICE_SECONDS
         while self._scheduler.advance(time.time()):
             rounds += 1
             if time.perf_counter() > self._slice_ends:
-                decisions.send()
+                publish()
                 await self._give_way()
         self._news.clear()
-        decisions.send()
+        publish()
         if rounds:
             self._cluster.use(History).attempted(decisions.reservations > sent, time.perf_counter() - began)
 
@@ -87,7 +90,7 @@ class Term:
     async def _wait_for_news(self) -> None:
         seconds = self._scheduler.next_due - time.time()
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds if seconds < float("inf") else None):
+            async with asyncio.timeout(max(0, seconds) if seconds < float("inf") else None):
                 await self._news.wait()
 
     def _changed(self, old: Resource | None, new: Resource | None) -> None:

@@ -219,8 +219,8 @@ class Scheduler:
 
     @property
     def next_due(self) -> float:
-        """When `advance` has work although nothing has changed."""
-        return min(self._evictions_due.values(), default=math.inf)
+        """When `advance` has work, if nothing changes before."""
+        return -math.inf if self._books.unsettled else min(self._evictions_due.values(), default=math.inf)
 
     def _refresh(self) -> None:
         if not self._forest.stale:

@@ -60,6 +60,8 @@ def explain(entry: Entry) -> Reason | None:
     if other := next((each for each in ahead if each is not entry), None):
         return Behind(other.ticket.key, "Reservation")
     if outcome.short and not tree.stirred and queue not in tree.contenders:
+        if outcome.misfit:
+            return NoNodes(outcome.misfit, "NotYet")
         return replace(_no_room(entry, *_first_short(outcome)), no_preemption="NotYet")
     return None
 
