@@ -34,6 +34,8 @@ FIXED = _gates(
     SkipReassignmentForPodOwnedWorkloads TASValidateWorkloadSliceSize ValidateRayAndSparkJobUpdates
     WorkloadIdentifierAnnotations WorkloadValidateResourcesAreNonNegative WorkloadValidationForPodSetMetadata
     TASHandleOverlappingFlavors TASMultiLayerTopology
+    KueueDRAIntegration KueueDRAIntegrationExtendedResource KueueDRAIntegrationPartitionableDevices
+    KueueDRARejectWorkloadsWhenDRADisabled
     """,
 ) | _gates(
     False,
@@ -63,8 +65,7 @@ WITHOUT_MEANING = frozenset(
         """
         # These belong to parts of Kueue that trimtab does not have.
         """
-        CleanupProvisioningRequestsOnEviction KueueDRAIntegration KueueDRAIntegrationExtendedResource
-        KueueDRAIntegrationPartitionableDevices KueueDRARejectWorkloadsWhenDRADisabled MultiKueue
+        CleanupProvisioningRequestsOnEviction MultiKueue
         MultiKueueAdaptersForCustomJobs MultiKueueBatchJobWithManagedBy MultiKueueIncrementalDispatcherConfig
         MultiKueueIncrementalDispatcherRespectConfigOrder MultiKueueRedoAdmissionOnEvictionInWorker
         MultiKueueRemoteSpecSync MultiKueueWaitForWorkloadAdmitted ProvisioningACC

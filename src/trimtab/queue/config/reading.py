@@ -100,6 +100,5 @@ def _unimplemented(file: File) -> Iterator[str]:
         "tls.minVersion": file.tls.min_version not in ("", "VersionTLS12"),
         "tls.cipherSuites": file.tls.cipher_suites,
         "tls.curvePreferences": file.tls.curve_preferences,
-        "resources.deviceClassMappings": file.resources.device_class_mappings,
     }
     return (f"{name}: only the default is implemented" for name, asked in asked_for.items() if asked)

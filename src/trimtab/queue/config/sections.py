@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from datetime import timedelta
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from trimtab.kube.model import Json, Model
-from trimtab.kube.names import dns_label_fault, dns_subdomain_fault
+from trimtab.kube.names import dns_label_fault, dns_subdomain_fault, qualified_name_fault
 from trimtab.kube.quantity import Quantity
 from trimtab.kube.selectors import LabelSelector, Requirement
 
@@ -151,17 +152,55 @@ class Transformation(Section):
     outputs: dict[str, Quantity] = {}
 
 
+class CelSelector(Section):
+    expression: str
+
+
+class DeviceSelector(Section):
+    cel: CelSelector
+
+
+class CounterSource(Section):
+    name: str
+    driver: str
+    device_selector: DeviceSelector
+
+
+class DeviceSource(Section):
+    """Its other form, `capacity`, is behind a gate that is refused."""
+
+    counter: CounterSource
+
+
+class DeviceClassMapping(Section):
+    name: str
+    device_class_names: tuple[str, ...]
+    sources: tuple[DeviceSource, ...] = ()
+
+    def __post_init__(self) -> None:
+        if fault := qualified_name_fault(self.name):
+            raise ValueError(f"the name {self.name!r} {fault}")
+        if not self.device_class_names:
+            raise ValueError("deviceClassNames must name a DeviceClass")
+
+
 class Resources(Section):
     quota_check_strategy: Literal["BlockUndeclared", "IgnoreUndeclared"] = "BlockUndeclared"
     exclude_resource_prefixes: tuple[str, ...] = ()
     transformations: tuple[Transformation, ...] = ()
-    device_class_mappings: tuple[Json, ...] = ()
+    device_class_mappings: tuple[DeviceClassMapping, ...] = ()
 
     def __post_init__(self) -> None:
         if self.exclude_resource_prefixes and self.quota_check_strategy == "IgnoreUndeclared":
             raise ValueError("excludeResourcePrefixes does not go with the quotaCheckStrategy IgnoreUndeclared")
         if len({each.input for each in self.transformations}) < len(self.transformations):
             raise ValueError("two transformations have the same input")
+        mapped = Counter(name for each in self.device_class_mappings for name in each.device_class_names)
+        for name in (
+            name for each in self.device_class_mappings if not each.sources for name in each.device_class_names
+        ):
+            if mapped[name] > 1:
+                raise ValueError(f"the DeviceClass {name} is mapped twice, which only counters allow")
 
 
 class Retention(Section):

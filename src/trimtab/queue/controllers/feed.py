@@ -9,7 +9,7 @@ from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 
 from trimtab import Cache, Key, Malformed, Resource
-from trimtab.queue.scheduler import KINDS, Intake
+from trimtab.queue.scheduler import Intake
 
 SLICE_SECONDS = 0.005
 """How long the scheduler computes before webhooks and Lease renewals get a turn."""
@@ -28,7 +28,7 @@ async def feeding(intake: Intake, cache: Cache, news: Callable[[], None] = lambd
         news()
 
     with ExitStack() as subscriptions:
-        for kind in KINDS:
+        for kind in intake.kinds:
             subscriptions.enter_context(cache.subscribe(kind, changed, partial(unreadable, kind), replay=False))
             await _take_in(intake, cache, kind)
         yield

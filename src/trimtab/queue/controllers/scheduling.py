@@ -14,7 +14,7 @@ from trimtab.queue.controllers.decisions import Decisions
 from trimtab.queue.controllers.explanations import Explanations
 from trimtab.queue.controllers.statuses import Statuses
 from trimtab.queue.metrics import History
-from trimtab.queue.scheduler import KINDS, Intake, Scheduler
+from trimtab.queue.scheduler import Intake, Scheduler, kinds_for
 from trimtab.queue.topology.controllers import Placements
 
 SLICE_SECONDS = 0.005
@@ -26,7 +26,7 @@ def scheduling(config: Configuration, statuses: Statuses, placements: Placements
         await Term(config, cluster, statuses, placements).run()
 
     rights = [Right(Workload, "patch", subresource="status")]
-    return Task("scheduler", run, watches=KINDS, rights=rights)
+    return Task("scheduler", run, watches=kinds_for(config), rights=rights)
 
 
 class Term:
@@ -40,7 +40,7 @@ class Term:
     async def run(self) -> None:
         cluster, scheduler = self._cluster, self._scheduler
         with ExitStack() as subscriptions:
-            for kind in KINDS:
+            for kind in self._intake.kinds:
                 unreadable = partial(self._unreadable, kind)
                 subscriptions.enter_context(cluster.cache.subscribe(kind, self._changed, unreadable, replay=False))
                 await self._take_in(kind)

@@ -11,6 +11,6 @@
 """
 
 from trimtab.queue.scheduler.engine import Preempt, Reserve, Scheduler
-from trimtab.queue.scheduler.intake import KINDS, Intake
+from trimtab.queue.scheduler.intake import KINDS, Intake, kinds_for
 
-__all__ = ["KINDS", "Intake", "Preempt", "Reserve", "Scheduler"]
+__all__ = ["KINDS", "Intake", "Preempt", "Reserve", "Scheduler", "kinds_for"]

@@ -30,6 +30,7 @@ from trimtab.queue.api import (
 )
 from trimtab.queue.api.queues import ClusterQueueSpec
 from trimtab.queue.config import Configuration
+from trimtab.queue.devices import DEVICE_KINDS
 from trimtab.queue.scheduler import salvage
 from trimtab.queue.scheduler.amounts import Slot
 from trimtab.queue.scheduler.engine import Scheduler
@@ -58,10 +59,18 @@ KINDS: tuple[type[Resource], ...] = (
 _EVERYBODY = LabelSelector()
 
 
+def kinds_for(config: Configuration) -> tuple[type[Resource], ...]:
+    """`KINDS`, and those of devices where the Configuration gives them quota."""
+    return (*DEVICE_KINDS, *KINDS) if config.resources.device_class_mappings else KINDS
+
+
 class Intake:
     def __init__(self, config: Configuration, scheduler: Scheduler) -> None:
         self._config, self._scheduler = config, scheduler
+        self.kinds = kinds_for(config)
         self._shapes = Shapes(config)
+        self._claimants: set[Key] = set()
+        """Waiting Workloads whose pods claim devices."""
         self._objects: dict[type[Resource], dict[Key, Any]] = {kind: {} for kind in KINDS}
         self._limits: dict[str, Limits] = {}
         self._rules: dict[str, Rules] = {}
@@ -78,13 +87,15 @@ class Intake:
             self._requeued_by.add(reasons.PODS_READY_TIMEOUT)
 
     def observe(self, old: Resource | None, new: Resource | None) -> None:
-        """Takes in a change to an object of one of the kinds in `KINDS`."""
+        """Takes in a change to an object of one of its `kinds`."""
         obj = new or old
         if isinstance(obj, Workload):
             return self._workload(obj.key, obj if new else None)
         if isinstance(obj, Node | Pod):
             return self._on_nodes(obj, new is not None)
         assert obj is not None
+        if isinstance(obj, DEVICE_KINDS):
+            return self._on_devices(obj, new is not None)
         known = self._objects[type(obj)]
         before = known.pop(obj.key, None)
         if new:
@@ -131,6 +142,12 @@ class Intake:
             grew = datacenter.set_pod(obj.key, None)
         if grew:
             self._scheduler.nodes_grew()
+
+    def _on_devices(self, obj: Resource, present: bool) -> None:
+        devices = self._shapes.devices
+        extended = devices.extended
+        devices.observe(obj, present)
+        self._reissue(sorted(self._claimants) if devices.extended == extended else list(self._workloads))
 
     def _apply_flavors(self, names: set[str]) -> None:
         for name in names:
@@ -206,6 +223,7 @@ class Intake:
         return sorted(heirs.union(rivals, *(self._successors.get(heir, ()) for heir in heirs)))
 
     def _forget(self, key: Key) -> Workload | None:
+        self._claimants.discard(key)
         if workload := self._workloads.pop(key, None):
             by_queue = self._members[key.namespace]
             del by_queue[workload.spec.queue_name][key]
@@ -255,6 +273,8 @@ class Intake:
         queue = local.spec.cluster_queue
         replaces, inherited = self._inheritance(workload, queue)
         shape = self._shapes.of(workload, self._limits.get(key.namespace, NO_LIMITS), inherited)
+        if self.kinds is not KINDS and any(demand.pod.claim_templates for demand in shape):
+            self._claimants.add(key)
         barred = self._bars.get(key) or self._obstacle(workload, local)
         return Ticket(key, uid, local_key, queue, priority, queued_at, shape, run_limit, replaces, barred)
 

@@ -96,7 +96,7 @@ def pod_requests(spec: PodSpec) -> ResourceList:
 
 
 def faults(spec: PodSpec, limits: Limits) -> Iterator[str]:
-    """Why the API server would refuse this pod, whose defaults have been filled in."""
+    """Why this pod, whose defaults have been filled in, would be refused or cannot be counted."""
     for container in (*spec.init_containers, *(spec.containers or ())):
         who, given = f"container {container.name!r}", container.resources
         yield from _above_own_limits(who, given)
@@ -104,6 +104,8 @@ def faults(spec: PodSpec, limits: Limits) -> Iterator[str]:
         yield from _out_of_range(who, given.requests | given.limits, limits.container)
     if spec.resources:
         yield from _above_own_limits("the pod", spec.resources)
+    for name in filter(None, (claim.get("resourceClaimName") for claim in spec.resource_claims)):
+        yield f"it shares the ResourceClaim {name}, which no quota can count; use a ResourceClaimTemplate"
     if limits.pod.min or limits.pod.max:
         yield from _out_of_range("the pod", pod_requests(spec), limits.pod)
 

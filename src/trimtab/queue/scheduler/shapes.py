@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
@@ -10,9 +11,11 @@ from msgspec.structs import replace
 
 from trimtab.kube.builtin.pods import PodTemplateSpec, ResourceList
 from trimtab.kube.model import decode
+from trimtab.kube.resource import Key
 from trimtab.queue.api import Admission, PodSet, Workload, states
 from trimtab.queue.api.workload import PodSetRequest
 from trimtab.queue.config import Configuration
+from trimtab.queue.devices import Devices, Unchargeable
 from trimtab.queue.scheduler import requests
 from trimtab.queue.scheduler.amounts import Slot, amount_of, quantity_of
 from trimtab.queue.scheduler.requests import Limits
@@ -27,6 +30,7 @@ Held = dict[str, dict[Slot, int]]
 class Shapes:
     def __init__(self, config: Configuration) -> None:
         self._settings, self._topology_aware = config.resources, config.enabled("TopologyAwareScheduling")
+        self.devices = Devices(config.resources.device_class_mappings)
         self._overheads: Mapping[str, ResourceList] = {}
         self._pod = lru_cache(maxsize=1024)(self._read_pod)
         self._shared = lru_cache(maxsize=4096)(lambda shape: shape)
@@ -39,10 +43,13 @@ class Shapes:
         demands = []
         for pod_set in workload.spec.pod_sets:
             count, topology = live_pods(workload, pod_set), pod_set.topology_request
+            pod = self._pod(bytes(pod_set.template), limits)
             demands.append(
                 Demand(
                     pod_set.name,
-                    self._pod(bytes(pod_set.template), limits),
+                    self._with_devices(pod, workload.namespace)
+                    if pod.claim_templates or self.devices.extended
+                    else pod,
                     count,
                     min(count, pod_set.min_count or count),
                     (topology and topology.pod_set_group_name) or "",
@@ -75,6 +82,16 @@ class Shapes:
                     given.flavors.values(),
                 )
 
+    def _with_devices(self, pod: PodShape, namespace: str) -> PodShape:
+        charged = Counter({name: amount for name, amount in pod.requests if name not in self.devices.extended})
+        try:
+            charged.update(self.devices.of_extended(dict(pod.footprint)))
+            for name in pod.claim_templates:
+                charged.update(self.devices.of_template(Key(namespace, name)))
+        except Unchargeable as error:
+            return replace(pod, fault=pod.fault or str(error))
+        return replace(pod, requests=tuple(sorted(charged.items())))
+
     def _read_pod(self, template: bytes, limits: Limits) -> PodShape:
         try:
             spec = decode(template, PodTemplateSpec).spec
@@ -89,6 +106,9 @@ class Shapes:
             tolerations=spec.tolerations,
             node_selector=tuple(sorted(spec.node_selector.items())),
             required_nodes=spec.required_nodes,
+            claim_templates=tuple(
+                filter(None, (claim.get("resourceClaimTemplateName") for claim in spec.resource_claims))
+            ),
             fault=next(requests.faults(spec, limits), ""),
         )
 

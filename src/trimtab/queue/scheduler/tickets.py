@@ -23,6 +23,7 @@ class PodShape(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     tolerations: tuple[Toleration, ...] = ()
     node_selector: tuple[tuple[str, str], ...] = ()
     required_nodes: NodeSelector | None = None
+    claim_templates: tuple[str, ...] = ()
     fault: str = ""
     """Why no such pod could be created."""
 

@@ -6,7 +6,7 @@ from trimtab import READ, Cluster, Json, Launch, Right, Task
 from trimtab.kube.builtin.cluster import SubjectAccessReview, TokenReview
 from trimtab.kube.builtin.core import ConfigMap
 from trimtab.queue.config import Configuration
-from trimtab.queue.scheduler import KINDS
+from trimtab.queue.scheduler import kinds_for
 from trimtab.queue.visibility.names import AUTHENTICATION, DEFAULT_PORT, GROUP, SERVICE, VERSIONS, api_service
 
 
@@ -21,7 +21,7 @@ def parts(config: Configuration) -> list[Task]:
         Right(TokenReview, "create"),
         Right(SubjectAccessReview, "create"),
     ]
-    task = Task("visibility", run, watches=KINDS, leader=False, rights=rights)
+    task = Task("visibility", run, watches=kinds_for(config), leader=False, rights=rights)
     return [task] if config.enabled("VisibilityOnDemand") else []
 
 
