@@ -5,9 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from tests.runtime.widgets import Copier, Widget, writes
-from trimtab import Key, LabelSelector, Scope, Stalled, Waiting, Watch
+from tests.runtime.widgets import Copier, Objects, Widget, WidgetStatus, writes
+from trimtab import Controller, Key, LabelSelector, Resource, Scope, Stalled, Waiting, Watch
 from trimtab.kube.builtin.core import ConfigMap
+from trimtab.runtime.crd import crd_for
 from trimtab.testing import consistently, eventually
 
 QUIET = 0.3
@@ -250,3 +251,32 @@ async def test_a_service_is_open_for_as_long_as_the_operator_runs(start, widgets
     await eventually(widgets.note, equals="open")
     await running.stop()
     assert Notes.state == "closed"
+
+
+async def test_an_edit_during_a_pass_is_not_taken_for_a_status_write_that_the_server_ignored(
+    start, plane, client, namespace
+):
+    class Narrow(Resource, api="runtime.example/v1"):
+        status: WidgetStatus | None = None
+
+    class WiderStatus(WidgetStatus):
+        pruned: str = ""
+
+    class Wider(Narrow):
+        status: WiderStatus | None = None
+
+    plane.apply(crd_for(Narrow))
+    objects, labels = Objects(client, Wider, namespace), []
+    await objects.create()
+    await objects.edit(status={"observedGeneration": 1})
+    controller = Controller(Wider)
+
+    @controller.reconcile
+    async def reconcile(obj, ctx):
+        labels.append(obj.metadata.labels)
+        ctx.status.pruned = "lost"
+        if len(labels) == 1:
+            await objects.edit(metadata={"labels": {"edited": "yes"}})
+
+    await start(controller)
+    await eventually(lambda: labels, equals=[{}, {"edited": "yes"}])

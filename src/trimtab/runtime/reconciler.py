@@ -196,13 +196,20 @@ class Reconciler(Generic[R]):
         if not merge_patch({"status": draft.original}, {"status": status}):
             return
 
+        patched = obj
+
         def edit(current: Any) -> object:
+            nonlocal patched
+            patched = current
             if current.status != draft.original:
                 raise Conflict(409, "Conflict", "the status was written while the pass ran")
             return status
 
         try:
-            this_pass.wrote(await self._cluster.writer.update_status(obj, edit, priority=controller.priority))
+            written = await self._cluster.writer.update_status(obj, edit, priority=controller.priority)
+            # If the server dropped the whole difference, this version is somebody else's, and may be news.
+            if written.metadata.resource_version != patched.metadata.resource_version:
+                this_pass.wrote(written)
         except NotFound as error:
             if self._is_still_there(obj):
                 raise KubeError(f"the CRD {obj.api.resource} has no status subresource to write to") from error
