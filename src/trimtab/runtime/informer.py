@@ -43,6 +43,7 @@ class Informer(Generic[R]):
         self._must_list = True
         self._may_be_stale = True
         self._must_check_position = False
+        self._relists = 0
         self._interruption: asyncio.Timeout | None = None
 
     async def listed_or_failed(self) -> None:
@@ -65,6 +66,7 @@ class Informer(Generic[R]):
     def relist(self) -> None:
         """Drops whatever is under way for a list that is sure to be current."""
         self._must_list, self._may_be_stale = True, False
+        self._relists += 1
         self.listed.clear()
         if self._interruption and not self._interruption.expired():
             self._interruption.reschedule(0)
@@ -107,6 +109,7 @@ class Informer(Generic[R]):
                 await failures.sleep()
 
     async def _list(self) -> None:
+        relists = self._relists
         if not self._may_be_stale:
             self.mirror.expect_fresh_list()
         try:
@@ -119,6 +122,9 @@ class Informer(Generic[R]):
                 await self._list()
                 return
             listing = Listing()
+        if relists != self._relists:  # the answer came before the interruption could
+            await self._list()
+            return
         if self.served == self._must_list:
             news = "a kind is not served, and is waited for" if self.served else "a kind is served now"
             log.info(news, resource=self.kind.api.resource)
