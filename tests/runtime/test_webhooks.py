@@ -1,3 +1,4 @@
+import asyncio
 import json
 import ssl
 
@@ -160,3 +161,15 @@ def test_the_patch_turns_what_was_sent_into_the_draft(sent, edited):
     review.draft["spec"] = edited
     patched = jsonpatch.apply_patch({"spec": sent}, review.patch())
     assert json.dumps(patched, sort_keys=True) == json.dumps({"spec": edited}, sort_keys=True)
+
+
+async def test_a_review_that_nobody_waits_for_any_more_is_given_up(start, here, verdict, logs, monkeypatch):
+    monkeypatch.setattr("trimtab.runtime.webhook_server.TIMEOUT_SECONDS", 0.1)
+
+    @validating(Widget, when=Selection(here))
+    async def hang(review):
+        await asyncio.Future()
+
+    await start(hang)
+    await eventually(verdict, equals="failed")
+    assert any("in hang" in line.get("stacktrace", "") for line in logs)

@@ -17,7 +17,7 @@ from trimtab.runtime import metrics
 from trimtab.runtime.admission import AdmissionRequest, Denied, Review, Unreadable, Webhook
 from trimtab.runtime.cluster import Cluster
 from trimtab.runtime.logs import get_logger
-from trimtab.runtime.webhook_entries import CONVERSION_PATH
+from trimtab.runtime.webhook_entries import CONVERSION_PATH, TIMEOUT_SECONDS
 
 log = get_logger("admission")
 
@@ -90,10 +90,12 @@ class WebhookServer:
 
     async def _admit(self, path: str, body: bytes) -> web.Response:
         webhook, request = self._webhooks[path], decode(body, _AdmissionReview).request
-        await self._cluster.cache.filled(webhook.watches)
         review = Review(webhook.kind, request, self._cluster)
         try:
-            verdict = await _verdict(webhook, review)
+            # The API server has given up by then, and reviews that hang would pile up.
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                await self._cluster.cache.filled(webhook.watches)
+                verdict = await _verdict(webhook, review)
         except Exception:
             # An HTTP error, so that the webhook's failure policy decides.
             log.exception("a webhook failed", webhook=path, namespace=request.namespace, name=request.name)
