@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from trimtab.kube.diff import merge_patch
+from trimtab.kube.errors import Invalid
 from trimtab.kube.model import Json, decode, encode, plain
 from trimtab.kube.reshaping import Reshaping, reshape
 
@@ -77,10 +78,8 @@ def upgraded(api: Api, data: bytes | msgspec.Raw) -> bytes:
 
 def downgraded_patch(api: Api, newest: bytes, patch: object, version: str) -> Json:
     """The merge patch that does to an older version what a merge or JSON patch does to the object `newest`."""
-    import jsonpatch
-
     before, patch = decode(newest, Json), plain(patch)
-    after = _merged(plain(before), patch) if isinstance(patch, dict) else jsonpatch.apply_patch(before, patch)
+    after = _merged(plain(before), patch) if isinstance(patch, dict) else _json_patched(before, patch)
     # The patch's own guard if it has one, and otherwise the version that it was worked out for.
     guard = after["metadata"]["resourceVersion"]
     difference = merge_patch(converted(api, before, version), converted(api, after, version))
@@ -89,6 +88,17 @@ def downgraded_patch(api: Api, newest: bytes, patch: object, version: str) -> Js
 
 class _Typed(msgspec.Struct, rename="camel"):
     api_version: str = ""
+
+
+def _json_patched(target: Json, patch: list[Json]) -> Json:
+    import jsonpatch
+
+    try:
+        patched: Json = jsonpatch.apply_patch(target, patch)
+    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException):
+        # The library's message shows the object's values.
+        raise Invalid(422, "Invalid", "the JSON patch does not fit the object") from None
+    return patched
 
 
 def _merged(target: object, patch: Json) -> Json:

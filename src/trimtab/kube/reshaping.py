@@ -50,7 +50,7 @@ def _differ(one: object, other: object) -> bool:
 def _read(annotation: str) -> dict[str, Json]:
     try:
         return decode(annotation.encode(), dict[str, Json])
-    except msgspec.DecodeError:  # anybody may have edited it
+    except (msgspec.DecodeError, RecursionError):  # anybody may have edited it
         return {}
 
 
@@ -63,6 +63,6 @@ def _restored(target: Json, remembered: Json, back: Callable[[Json], Json]) -> J
         try:
             if back(candidate) == back(target):
                 target = candidate
-        except (LookupError, TypeError, AttributeError, ValueError):
+        except Exception:  # no schema has checked the value, and one failure would fail a whole list
             continue
     return target
