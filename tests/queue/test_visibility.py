@@ -63,6 +63,7 @@ async def test_pending_workloads_are_read_through_the_api_server_by_those_who_ma
     await eventually(lambda: read(local), equals=[("first", 0, 0), ("third", 2, 1)])
     assert read(f"{whole}?offset=1&limit=1") == [("second", 1, 0)]
     assert read(f"{local}?offset=1") == [("third", 2, 1)]
+    assert read(f"{whole}?limit=0") == read(whole)
     assert (read(f"{whole}?limit=many"), read(whole.replace("/q/", "/none/"))) == (400, 404)
     plane.kubectl("delete", "workload", "first")
     await eventually(lambda: read(local), equals=[("third", 1, 0)])

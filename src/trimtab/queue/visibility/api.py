@@ -65,7 +65,7 @@ class VisibilityApi:
         api = Api(GROUP, asked["version"], served.kind, served.plural)
         action = on_resource("get", api, key.namespace, key.name, "pendingworkloads")
         await self._authorise(request, action, f"{api.plural}/pendingworkloads of {key}")
-        offset, limit = _number(request, "offset", 0), min(_number(request, "limit", DEFAULT_LIMIT), MAX_LIMIT)
+        offset, limit = max(_number(request, "offset"), 0), min(_number(request, "limit") or DEFAULT_LIMIT, MAX_LIMIT)
         items = await self._lineup.pending(self._cluster_queue(key), key if key.namespace else None, offset, limit)
         return {"kind": "PendingWorkloadsSummary", "apiVersion": api.api_version, "metadata": {}, "items": items}
 
@@ -92,8 +92,8 @@ class VisibilityApi:
             raise ApiError(403, "Forbidden", f"{user.username} may not get {what} in {GROUP}")
 
 
-def _number(request: web.BaseRequest, name: str, default: int) -> int:
-    text = request.query.get(name, str(default))
+def _number(request: web.BaseRequest, name: str) -> int:
+    text = request.query.get(name, "0")
     if not re.fullmatch(r"-?[0-9]{1,18}", text):
         raise ApiError(400, "BadRequest", f"{name} must be a whole number")
-    return max(int(text), 0)
+    return int(text)
