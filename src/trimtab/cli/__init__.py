@@ -31,5 +31,5 @@ def trimtab() -> None:
 def main() -> None:
     try:
         app(prog_name="trimtab")
-    except (UsageError, KubeError) as error:
+    except (UsageError, KubeError, OSError) as error:
         sys.exit(printable(f"error: {error}"))

@@ -6,7 +6,9 @@ import importlib
 import importlib.util
 import re
 import sys
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -84,7 +86,7 @@ def overridden(
     """Lays the command line's addresses over the operators' own."""
     if (probes or metrics) and len(operators) > 1:
         raise UsageError("an address can serve only one operator; run each in a process of its own")
-    if webhook_url and sum(bool(operator.webhooks) for operator in operators) > 1:
+    if webhook_url and sum(operator.serves_webhooks for operator in operators) > 1:
         raise UsageError("--webhook-url can serve only one operator; run each in a process of its own")
     for operator in operators:
         settings = operator.settings
@@ -97,10 +99,29 @@ def overridden(
     return operators
 
 
+@contextmanager
+def _authors_code(source: str) -> Iterator[None]:
+    """Turns what it raises into one line, with the innermost place that is neither trimtab's nor a library's."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except SyntaxError as error:
+        raise UsageError(f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}") from error
+    except Exception as error:
+        others = ("<", sys.prefix + "/lib", sys.base_prefix + "/lib", f"{Path(__file__).parents[1]}/")
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(others)]
+        place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else source
+        raise UsageError(f"{place}: {type(error).__name__}: {error}") from error
+
+
 def _import(name: str) -> ModuleType:
     source = _source(name)
-    if source.endswith(".py"):
-        return _import_file(Path(source))
+    with _authors_code(source):
+        return _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+
+
+def _import_module(source: str) -> ModuleType:
     sys.path.append(str(Path.cwd()))
     try:
         if re.fullmatch(r"\w+(\.\w+)*", source):
@@ -108,7 +129,7 @@ def _import(name: str) -> ModuleType:
     except ModuleNotFoundError as error:
         if not f"{source}.".startswith(f"{error.name}."):
             raise
-    raise UsageError(f"{name!r} is not {', '.join(BUILT_IN)}, a FILE.py or a module that can be imported")
+    raise UsageError(f"{source!r} is not {', '.join(BUILT_IN)}, a FILE.py or a module that can be imported")
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -133,7 +154,8 @@ def _operator_in(module: ModuleType, attribute: str, launch: Launch) -> Operator
     if found := next((value for value in values if isinstance(value, Operator)), None):
         return found
     if callable(build := getattr(module, attribute or "operator", None)):
-        built = build(launch)
+        with _authors_code(module.__file__ or module.__name__):
+            built = build(launch)
         return built if isinstance(built, Operator) else None
     parts = dict.fromkeys(value for value in values if isinstance(value, Controller | Webhook | Task))
     return Operator(*parts) if parts else None

@@ -94,6 +94,8 @@ class Transport:
         headers = {"Accept": accept, "Content-Type": content_type}
         try:
             async with await self.send(method, path, params, body, headers, seconds) as response:
+                if response.content_type == "text/html":
+                    raise Unreachable(f"{self._server} answered with a web page; is it an API server?")
                 return await response.read()
         except _NETWORK_ERRORS as error:
             raise self._unreachable(method, error) from error

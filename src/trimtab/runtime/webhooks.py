@@ -134,13 +134,18 @@ class Webhooks:
         self._registered[kind] = entries
 
 
+def _https_url(text: str) -> URL:
+    with suppress(ValueError):
+        if (url := URL(text)).scheme == "https" and url.host and url.port:
+            return url
+    raise UsageError(f"the webhook URL {text!r} must look like https://HOST:PORT")
+
+
 @asynccontextmanager
 async def serving_webhooks(operator: Operator, cluster: Cluster) -> AsyncIterator[Webhooks]:
     """Listens during the block. It needs no cache, since filling the cache may need the conversion webhook."""
     settings, credentials = operator.settings.webhooks, cluster.client.credentials
-    url = URL(settings.url) if settings.url else None
-    if url and (url.scheme != "https" or not url.host):
-        raise UsageError(f"the webhook URL {settings.url!r} must look like https://HOST:PORT")
+    url = _https_url(settings.url) if settings.url else None
     if not (url or credentials.in_cluster or is_loopback(credentials.server)):
         raise UsageError(
             f"{operator.name} has webhooks, and the API server is on another machine: "
