@@ -39,6 +39,7 @@ _EXPORTS = {
     "trimtab.runtime.outcomes": "Stalled Waiting",
     "trimtab.runtime.priority": "Priority",
     "trimtab.runtime.probes": "Route",
+    "trimtab.runtime.remote": "Remote UnsafeKubeconfig confined_credentials",
     "trimtab.runtime.rights": "READ Right",
     "trimtab.runtime.settings": "Installation Settings WebhookSettings",
     "trimtab.runtime.slots": "Rate",
@@ -132,6 +133,11 @@ if TYPE_CHECKING:
     from trimtab.runtime.outcomes import Stalled as Stalled, Waiting as Waiting
     from trimtab.runtime.priority import Priority as Priority
     from trimtab.runtime.probes import Route as Route
+    from trimtab.runtime.remote import (
+        Remote as Remote,
+        UnsafeKubeconfig as UnsafeKubeconfig,
+        confined_credentials as confined_credentials,
+    )
     from trimtab.runtime.rights import READ as READ, Right as Right
     from trimtab.runtime.settings import (
         Installation as Installation,

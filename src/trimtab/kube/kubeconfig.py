@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -12,7 +12,7 @@ import msgspec
 
 from trimtab.kube.errors import UsageError
 from trimtab.kube.model import Json, Model, convert
-from trimtab.kube.yaml import read_documents
+from trimtab.kube.yaml import load_documents, read_documents
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 MAX_CREDENTIAL_BYTES = 2**20
@@ -111,7 +111,7 @@ class Access(Model):
 
     def reread(self) -> Access:
         """The same entries as they now stand in the files, whichever context has become the current one."""
-        if self.context is None:
+        if self.context is None or not self.files:
             return self
         fresh = _Kubeconfig(self.files).access(self.context)
         # Credentials that are meant for another server must never go to this one.
@@ -132,6 +132,13 @@ def find_access(kubeconfig: Path | None, context: str | None) -> Access:
         f"no kubeconfig at {' or '.join(map(str, candidates))}: set KUBECONFIG, "
         'or start a local cluster with `trimtab up` and run `eval "$(trimtab env)"`'
     )
+
+
+def access_in(kubeconfig: bytes) -> Access:
+    """The current context of a kubeconfig that is not a file."""
+    name = Path("the kubeconfig")
+    parsed = _Kubeconfig((name,), lambda _: load_documents(kubeconfig, str(name)))
+    return msgspec.structs.replace(parsed.access(parsed.context(None)), files=())
 
 
 def read_credential(field: str, path: str, data: str = "") -> bytes:
@@ -190,13 +197,13 @@ M = TypeVar("M", bound=Model)
 class _Kubeconfig:
     """Several files as one. The first file to define a name, or the current context, wins."""
 
-    def __init__(self, files: tuple[Path, ...]) -> None:
+    def __init__(self, files: tuple[Path, ...], read: Callable[[Path], list[Any]] = read_documents) -> None:
         self._files = files
         self._source = " and ".join(map(str, files))
         self._current = ""
         self._entries: dict[tuple[str, str], tuple[Path, Json]] = {}
         for path in files:
-            documents = read_documents(path)
+            documents = read(path)
             file = _read(_without_nulls(documents[0]) if documents else {}, _File, f"{path} is not a kubeconfig")
             self._current = self._current or file.current_context
             for key, fields in _entries(file, path):
