@@ -12,6 +12,7 @@ def operator(launch: Launch) -> Operator:
     # Imported here, so that whoever wants only the kinds or the scheduler does not pay for the runtime.
     from trimtab import Installation, Operator
     from trimtab.queue import api, controllers, lifecycle, metrics, visibility, webhooks
+    from trimtab.queue.checks import provisioning
     from trimtab.queue.config.settings import add_workers, configuration_for, settings_for
     from trimtab.queue.jobs import assembly
 
@@ -22,6 +23,7 @@ def operator(launch: Launch) -> Operator:
         *lifecycle.parts(config),
         *webhooks.parts(config),
         *assembly.parts(config, launch.plugins),
+        *provisioning.parts(config),
         *visibility.parts(config),
         metrics.reporting(config, history),
     ]

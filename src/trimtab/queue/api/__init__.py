@@ -1,6 +1,8 @@
 """Kueue's API, `kueue.x-k8s.io/v1beta2`: its kinds, its vocabulary, and the life of a Workload."""
 
 from trimtab.queue.api.checks import AdmissionCheck, required_checks
+from trimtab.queue.api.multikueue import MultiKueueCluster, MultiKueueConfig
+from trimtab.queue.api.provisioning import ProvisioningRequestConfig
 from trimtab.queue.api.queues import ClusterQueue, Cohort, LocalQueue, ResourceFlavor
 from trimtab.queue.api.topology import Topology
 from trimtab.queue.api.workload import (
@@ -13,7 +15,10 @@ from trimtab.queue.api.workload import (
     WorkloadStatus,
 )
 
-KINDS = (Workload, ClusterQueue, LocalQueue, ResourceFlavor, WorkloadPriorityClass, Cohort, AdmissionCheck, Topology)
+KINDS = (
+    *(Workload, ClusterQueue, LocalQueue, ResourceFlavor, WorkloadPriorityClass, Cohort, AdmissionCheck, Topology),
+    *(MultiKueueCluster, MultiKueueConfig, ProvisioningRequestConfig),
+)
 
 __all__ = [
     "KINDS",
@@ -22,8 +27,11 @@ __all__ = [
     "ClusterQueue",
     "Cohort",
     "LocalQueue",
+    "MultiKueueCluster",
+    "MultiKueueConfig",
     "PodSet",
     "PodSetAssignment",
+    "ProvisioningRequestConfig",
     "ResourceFlavor",
     "Topology",
     "Workload",

@@ -222,3 +222,29 @@ def _admission_check_schema(version: Json) -> None:
 ADMISSION_CHECK = Conversion.lossless(
     VERSION, _admission_check_schema, spec=Reshaping(lambda spec: without(spec, "retryDelayMinutes"), dict)
 )
+
+
+def _multikueue_cluster_spec_up(spec: Json) -> Json:
+    # The older version requires a kubeConfig even beside a profile.
+    return {"clusterSource": without(spec, "kubeConfig") if "clusterProfileRef" in spec else spec} if spec else spec
+
+
+def _multikueue_cluster_schema(version: Json) -> None:
+    sources = schema_at(version, "spec.clusterSource")["properties"]
+    schema_at(version, "")["properties"]["spec"] = {"type": "object", "properties": sources}
+
+
+MULTIKUEUE_CLUSTER = Conversion.lossless(
+    VERSION,
+    _multikueue_cluster_schema,
+    spec=Reshaping(_multikueue_cluster_spec_up, lambda spec: spec.get("clusterSource", {})),
+)
+
+
+def _multikueue_config_schema(version: Json) -> None:
+    del schema_at(version, "spec")["properties"]["quotaManagement"]
+
+
+MULTIKUEUE_CONFIG = Conversion.lossless(
+    VERSION, _multikueue_config_schema, spec=Reshaping(dict, lambda spec: without(spec, "quotaManagement"))
+)

@@ -91,7 +91,7 @@ class Configuration:
         given = {
             "pprofBindAddress": file.pprof_bind_address,
             "controller.cacheSyncTimeout": file.controller.cache_sync_timeout,
-            "multiKueue": file.multi_kueue,
+            "multiKueue.clusterProfile": file.multi_kueue.cluster_profile,
         }
         idle_gates = (f"featureGates.{gate}" for gate in file.feature_gates if gate in gates.WITHOUT_MEANING)
         return [*(name for name, value in given.items() if value), *idle_gates]

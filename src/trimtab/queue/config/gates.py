@@ -18,6 +18,8 @@ HONOURED = _gates(
     AssignQueueLabelsForPods ElasticJobsViaWorkloadSlices PartialAdmission ReclaimablePods TopologyAwareScheduling
     TASFailedNodeReplacement TASFailedNodeReplacementFailFast TASProfileMixed TASReplaceNodeOnNodeTaints
     TASReplaceNodeOnPodTermination
+    MultiKueue MultiKueueAdaptersForCustomJobs MultiKueueIncrementalDispatcherConfig
+    MultiKueueIncrementalDispatcherRespectConfigOrder MultiKueueRemoteSpecSync CleanupProvisioningRequestsOnEviction
     """,
 )
 """Both values work as they do in Kueue. These are the defaults."""
@@ -36,6 +38,7 @@ FIXED = _gates(
     TASHandleOverlappingFlavors TASMultiLayerTopology
     KueueDRAIntegration KueueDRAIntegrationExtendedResource KueueDRAIntegrationPartitionableDevices
     KueueDRARejectWorkloadsWhenDRADisabled
+    MultiKueueRedoAdmissionOnEvictionInWorker MultiKueueWaitForWorkloadAdmitted
     """,
 ) | _gates(
     False,
@@ -62,13 +65,7 @@ WITHOUT_MEANING = frozenset(
         SkipAncestorCheckForDeletedWorkloads TASCacheNodeMatchResults TASCacheTopologyTree TASCachingRemainingResources
         TASAssignmentsEncodingByHostnamePrefix TASRecomputeAssignmentWithinSchedulingCycle
         SparkApplicationIntegration TLSOptions VectorizedResourceRequests WorkloadRequestUseMergePatch
-        """
-        # These belong to parts of Kueue that trimtab does not have.
-        """
-        CleanupProvisioningRequestsOnEviction MultiKueue
-        MultiKueueAdaptersForCustomJobs MultiKueueBatchJobWithManagedBy MultiKueueIncrementalDispatcherConfig
-        MultiKueueIncrementalDispatcherRespectConfigOrder MultiKueueRedoAdmissionOnEvictionInWorker
-        MultiKueueRemoteSpecSync MultiKueueWaitForWorkloadAdmitted ProvisioningACC
+        MultiKueueBatchJobWithManagedBy ProvisioningACC
         """,
     )
 )

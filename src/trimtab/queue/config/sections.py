@@ -7,15 +7,19 @@ from datetime import timedelta
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import force_setattr
 
 from trimtab.kube.model import Json, Model
-from trimtab.kube.names import dns_label_fault, dns_subdomain_fault, qualified_name_fault
+from trimtab.kube.names import dns_label_fault, dns_subdomain_fault, label_value_fault, qualified_name_fault
 from trimtab.kube.quantity import Quantity
 from trimtab.kube.selectors import LabelSelector, Requirement
 
 Natural = Annotated[int, Meta(ge=0, lt=2**31)]
 Port = Annotated[int, Meta(ge=0, le=65535)]
 Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
+
+ALL_AT_ONCE = "kueue.x-k8s.io/multikueue-dispatcher-all-at-once"
+INCREMENTAL = "kueue.x-k8s.io/multikueue-dispatcher-incremental"
 
 
 class Duration(timedelta):
@@ -116,14 +120,28 @@ class WaitForPodsReady(Section):
     requeuing_strategy: RequeuingStrategy = RequeuingStrategy()
 
 
+class NamedFramework(Section):
+    name: str
+
+
+class IncrementalDispatcher(Section):
+    step_size: Annotated[int, Meta(ge=1, lt=2**31)] = 3
+
+
 class MultiKueue(Section):
-    gc_interval: Duration | None = None
-    origin: str = ""
-    worker_lost_timeout: Duration | None = None
-    dispatcher_name: str = ""
-    external_frameworks: tuple[Json, ...] = ()
+    gc_interval: Duration = Duration(minutes=1)
+    origin: str = "multikueue"
+    worker_lost_timeout: Duration = Duration(minutes=15)
+    dispatcher_name: str = ALL_AT_ONCE
+    external_frameworks: tuple[NamedFramework, ...] = ()
     cluster_profile: Json | None = None
-    incremental_dispatcher_config: Json | None = None
+    incremental_dispatcher_config: IncrementalDispatcher = IncrementalDispatcher()
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "origin", self.origin or "multikueue")
+        force_setattr(self, "dispatcher_name", self.dispatcher_name or ALL_AT_ONCE)
+        if fault := label_value_fault(self.origin):
+            raise ValueError(f"origin {fault}")
 
 
 class FairSharing(Section):
@@ -234,7 +252,7 @@ class File(Section):
     managed_jobs_namespace_selector: Selector | None = None
     integrations: Integrations = Integrations()
     wait_for_pods_ready: WaitForPodsReady = WaitForPodsReady()
-    multi_kueue: MultiKueue | None = None
+    multi_kueue: MultiKueue = MultiKueue()
     fair_sharing: FairSharing | None = None
     admission_fair_sharing: AdmissionFairSharing | None = None
     resources: Resources = Resources()

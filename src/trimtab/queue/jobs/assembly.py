@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from types import ModuleType
 
 from trimtab import Part, Resource, Scope
+from trimtab.queue import multikueue
 from trimtab.queue.api import keys
 from trimtab.queue.config import Configuration
 from trimtab.queue.jobs import elastic, plugins
@@ -29,7 +30,8 @@ SCOPES: dict[type[Resource], Scope] = {
 def parts(config: Configuration, modules: Sequence[ModuleType] = ()) -> list[Part]:
     """Raises `UsageError` for a framework that is not known, or a plug-in that brings nothing."""
     plugged = plugins.collect(modules)
-    return [*_parts(Integrations(config, BUILT_IN, plugged.frameworks)), *plugged.parts]
+    integrations = Integrations(config, BUILT_IN, plugged.frameworks)
+    return [*_parts(integrations), *multikueue.parts(integrations), *plugged.parts]
 
 
 def _parts(integrations: Integrations) -> Iterator[Part]:

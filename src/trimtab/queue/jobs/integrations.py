@@ -24,10 +24,10 @@ def _identity(kind: type[Resource]) -> tuple[str, str]:
     return kind.api.api_version, kind.api.kind
 
 
-def _external(name: str) -> tuple[str, str]:
+def external_identity(name: str, section: str = "integrations") -> tuple[str, str]:
     kind, version, group = (*name.split(".", 2), "", "")[:3]
     if not (kind and version and group):
-        raise UsageError(f"integrations.externalFrameworks: {name!r} must look like Kind.version.group")
+        raise UsageError(f"{section}.externalFrameworks: {name!r} must look like Kind.version.group")
     return f"{group}/{version}", kind
 
 
@@ -44,7 +44,7 @@ class Integrations:
                 raise UsageError(f"integrations.frameworks: there is no framework {name!r}{hint}")
         self.config = config
         self.enabled = {name: known[name] for name in (*config.frameworks, *(each.name for each in plugged))}
-        self._external = set(map(_external, config.external_frameworks))
+        self._external = set(map(external_identity, config.external_frameworks))
         self._cached = {_identity(framework.view): framework for framework in self.enabled.values()}
         for _, kind in self._external & self._cached.keys():
             raise UsageError(f"integrations: {kind} cannot be both a framework and an external framework")

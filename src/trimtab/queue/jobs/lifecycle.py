@@ -8,7 +8,16 @@ from datetime import datetime
 from typing import Any
 
 from trimtab import Context, Priority, Resource, Right, find_condition, now, replace
-from trimtab.queue.api import ResourceFlavor, Workload, WorkloadStatus, conditions, reasons, states, transitions as to
+from trimtab.queue.api import (
+    ResourceFlavor,
+    Workload,
+    WorkloadStatus,
+    conditions,
+    keys,
+    reasons,
+    states,
+    transitions as to,
+)
 from trimtab.queue.api.workload import ReclaimablePod
 from trimtab.queue.config import Configuration
 from trimtab.queue.jobs import workloads
@@ -119,7 +128,9 @@ class Lifecycle(ABC):
             await workloads.finish(self.ctx, workload, reasons.FAILED_TO_START, str(contradiction))
 
     async def _wait(self, workload: Workload) -> None:
-        if self.running and not states.is_on_hold(workload):
+        # A job that grows runs on while its new slice passes the admission checks.
+        growing = keys.SLICE_REPLACEMENT_FOR in workload.metadata.annotations and states.is_reserved(workload)
+        if self.running and not growing and not states.is_on_hold(workload):
             await self.stop(workload, NOT_ADMITTED, "Its Workload is not admitted")
         pending = states.checks_in(workload, "Pending") if states.is_reserved(workload) else ()
         if news := "; ".join(f"{check.name}: {check.message}" for check in pending if check.message):

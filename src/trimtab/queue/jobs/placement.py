@@ -78,6 +78,9 @@ def placements(workload: Workload, flavors: Mapping[str, ResourceFlavor], config
         if pod_set.name not in assigned:
             raise Contradiction(f"the admission has nothing for the pod set {pod_set.name}")
         placement = _of_assignment(pod_set, assigned[pod_set.name], flavors)
+        if workload.status.cluster_name and states.is_elastic(workload):
+            # Its next slice is made from the job, and must not ask a worker cluster for the nodes of this one.
+            placement = Placement(placement.name, placement.count)
         _name_origin(placement, workload, config)
         _add_check_updates(placement, workload)
         result.append(placement)

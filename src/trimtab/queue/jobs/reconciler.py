@@ -175,7 +175,9 @@ class JobPass(Lifecycle):
             raise Missing("WorkloadNotFound", f"the prebuilt Workload {name} {fault}, so this job waits")
         if owner is None:
             workload = await self.ctx.writer.patch(workload, {"metadata": self._ownership(workload)})
-        if stands_for(workload, self.job, wanted) or (self.job.elastic and elastic.replaced_name(workload)):
+        # Whoever resizes an elastic job cannot write it and its Workload at the same instant.
+        resized = elastic.replaced_name(workload) or elastic.differs_only_in_size(workload, wanted)
+        if stands_for(workload, self.job, wanted) or (self.job.elastic and resized):
             return workload
         message = "The prebuilt Workload does not match its job"
         await self._stop_if_running(None, message)

@@ -143,7 +143,7 @@ class JobWebhooks:
         local = cache.get(LocalQueue, job.queue, review.namespace)
         queue = cache.get(ClusterQueue, local.spec.cluster_queue) if local else None
         checks = (cache.get(AdmissionCheck, rule.name) for rule in (queue.spec.check_rules if queue else ()))
-        dispatched = any(
+        dispatched = self.config.enabled("MultiKueue") and any(
             check and check.spec and check.spec.controller_name == keys.MULTIKUEUE_CONTROLLER for check in checks
         )
         if dispatched and job.managed_by_field and job.find(job.managed_by_field) in (None, job.own_controller):

@@ -142,6 +142,9 @@ class Course:
         ready = find_condition(self.workload.status.conditions, conditions.PODS_READY)
         if ready and ready.status == "True":
             return
+        # Only the worker cluster sees the pods of a dispatched StatefulSet or the like, so it keeps the time.
+        if self.workload.status.cluster_name and keys.OWNER_KIND in self.workload.metadata.annotations:
+            return
         if ready and ready.reason == reasons.WAIT_FOR_RECOVERY:
             # The condition may be left over from an earlier admission.
             start = max(ready.last_transition_time or self._at, self._since(conditions.ADMITTED))

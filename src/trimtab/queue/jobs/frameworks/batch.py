@@ -15,7 +15,7 @@ from trimtab.queue.jobs.placement import Placement
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 
 _NAME_LABEL = "batch.kubernetes.io/job-name"
-_GENERATED_LABELS = (_NAME_LABEL, "job-name", "controller-uid", "batch.kubernetes.io/controller-uid")
+GENERATED_LABELS = (_NAME_LABEL, "job-name", "controller-uid", "batch.kubernetes.io/controller-uid")
 _TOPOLOGY_CHANGED = (
     f"{list(topology.ANNOTATIONS)}.exists(key,"
     " object.spec.template.?metadata.?annotations[?key] != oldObject.spec.template.?metadata.?annotations[?key])"
@@ -53,7 +53,7 @@ class Job(Framework, api="batch/v1"):
 
     def roles(self) -> Iterator[Role]:
         source = self.part("spec.template")
-        labels = {key: value for key, value in source.labels.items() if key not in _GENERATED_LABELS[1:]}
+        labels = {key: value for key, value in source.labels.items() if key not in GENERATED_LABELS[1:]}
         template = {"metadata": {"labels": labels, "annotations": source.annotations}, "spec": source.find("spec")}
         yield Role(MAIN_POD_SET, "spec.template", self._count, self._min_count, template, COMPLETION_INDEX)
 
@@ -117,7 +117,7 @@ class Job(Framework, api="batch/v1"):
 
     def restore(self, role: Role, original: Document, count: int) -> None:
         labels = self.part(role.path).labels
-        original.merge("metadata.labels", {key: labels[key] for key in _GENERATED_LABELS if key in labels})
+        original.merge("metadata.labels", {key: labels[key] for key in GENERATED_LABELS if key in labels})
         super().restore(role, original, count)
         self._resize(count)
 

@@ -18,7 +18,7 @@ _RUNTIMES = {
     "ClusterTrainingRuntime": view_of(_API, "ClusterTrainingRuntime", namespaced=False),
 }
 _STEP_LABEL = "trainer.kubeflow.org/trainjob-ancestor-step"
-_OUR_MANAGER = "kueue.x-k8s.io/manager"
+OUR_MANAGER = "kueue.x-k8s.io/manager"
 _PATCHED_JOBS = "trainingRuntimeSpec.template.spec.replicatedJobs"
 _NODE = "node"
 _MERGE_KEYS = {"volumeMounts": "mountPath"} | dict.fromkeys(
@@ -87,11 +87,9 @@ class TrainJob(ReplicatedJobs, api=_API):
 
     def _our_patch(self) -> Document:
         for patch in self.parts("spec.runtimePatches"):
-            if patch.find("manager") == _OUR_MANAGER:
+            if patch.find("manager") == OUR_MANAGER:
                 return patch
-        self.include(
-            "spec.runtimePatches", {"manager": _OUR_MANAGER, "trainingRuntimeSpec": {"template": {"spec": {}}}}
-        )
+        self.include("spec.runtimePatches", {"manager": OUR_MANAGER, "trainingRuntimeSpec": {"template": {"spec": {}}}})
         return self.parts("spec.runtimePatches")[-1]
 
     def prepare(self) -> None:

@@ -48,7 +48,7 @@ def _group_of(pod: JobView | None) -> list[Key]:
     return [Key(pod.namespace, name)] if pod and name else []
 
 
-_BY_GROUP = Index(Pod.view, _group_of)
+BY_GROUP = Index(Pod.view, _group_of)
 
 
 def _is_for_a_group(workload: Workload) -> bool:
@@ -59,7 +59,7 @@ class PodGroup(Lifecycle):
     def __init__(self, ctx: Context[Any], config: Configuration, key: Key) -> None:
         super().__init__(ctx, config)
         self.key = key
-        pods = sorted(ctx.cluster.cache.lookup(_BY_GROUP, key), key=lambda pod: pod.name)
+        pods = sorted(ctx.cluster.cache.lookup(BY_GROUP, key), key=lambda pod: pod.name)
         self.members = [Member(pod, Pod(plain(pod), config, ctx.get)) for pod in pods]
         self.roster = Roster(kept=self.members)
 
@@ -244,6 +244,8 @@ class PodGroup(Lifecycle):
         return Counter(member.role for member in self.roster.kept if member.phase == "Succeeded")
 
     async def start(self, workload: Workload, placed: Sequence[Placement]) -> None:
+        if workload.status.cluster_name:  # the pods run there, and these stay gated
+            return
         by_role = {placement.name: placement for placement in placed}
 
         async def start(member: Member) -> None:

@@ -35,6 +35,8 @@ class LonePod(JobPass):
         return True
 
     async def start(self, workload: Workload, placed: Sequence[Placement]) -> None:
+        if workload.status.cluster_name:  # the pod runs there, and this one stays gated
+            return
         await super().start(workload, placed)
         self.ctx.use(History).gate_removed(keys.ADMISSION_GATE, workload, False)
 

@@ -1,0 +1,277 @@
+from datetime import datetime
+
+import pytest
+
+from tests.queue.multikueue.fleet import LOST_SECONDS, POD, condition, flattened
+from trimtab.testing import consistently, eventually
+
+MULTIKUEUE = "kueue.x-k8s.io/multikueue"
+TEMPLATE = {"metadata": {"labels": {"app": "any"}}, "spec": POD}
+
+
+async def runs_on(manager, worker):
+    def where():
+        workload = manager.workload()
+        return workload["status"]["clusterName"], condition(workload, "Admitted")
+
+    await eventually(where, equals=(worker, ("True", "Admitted")))
+
+
+async def is_empty(*workers, kind="jobs"):
+    await eventually(
+        lambda: [each.names(plural) for each in workers for plural in (kind, "workloads")] == [[], []] * len(workers)
+    )
+
+
+async def running_east_with_room_west(tenants):
+    manager, east, west = tenants(east=1, west=0)
+    manager.submit_job("train")
+    await eventually(lambda: manager.get("jobs", "train")["status"]["active"], equals=1)
+    west.set_quota(1)
+    east.set_quota(0)
+    return manager, east, west
+
+
+async def test_a_job_runs_where_there_is_room_and_its_end_comes_back(fleet, tenants):
+    manager, east, west = tenants(east=0, west=1)
+    assert manager.submit_job("train", ttlSecondsAfterFinished=0)["spec"]["managedBy"] == MULTIKUEUE
+    await runs_on(manager, "west")
+    await eventually(lambda: manager.get("jobs", "train")["status"]["active"], equals=1)
+    assert [pod["spec"]["nodeSelector"] for pod in west.all("pods")] == [{"site": "west"}]
+    await is_empty(east)
+    labels = f'cluster="west",cluster_queue="{manager.name}",replica_role="standalone"'
+    for counted in ("dispatched", "admitted"):
+        assert f"multikueue_workloads_{counted}_total{{{labels}}} 1.0" in fleet.manager.metrics()
+
+    west.set_phase("Succeeded")
+    await eventually(lambda: condition(manager.get("jobs", "train"), "Complete"), equals=("True", "CompletionsReached"))
+    await eventually(lambda: condition(manager.all("workloads")[0], "Finished"), equals=("True", "Succeeded"))
+    await is_empty(west)
+
+
+async def test_a_job_that_cannot_be_stopped_is_not_started_elsewhere(fleet, tenants):
+    manager, east, west = await running_east_with_room_west(tenants)
+    with fleet.proxies["east"].hold(method="PATCH") as held:
+        manager.set_active(False)
+        await eventually(lambda: held.hits)
+        manager.set_active(True)
+        await consistently(lambda: (east.running(), west.names("jobs")), equals=(["train"], []))
+        assert "admission" in manager.workload()["status"]
+    await eventually(west.running, equals=["train"])
+    assert east.running() == []
+    await runs_on(manager, "west")
+
+
+async def test_a_job_evicted_while_its_worker_is_cut_off_waits_for_it(fleet, tenants):
+    manager, east, west = await running_east_with_room_west(tenants)
+
+    def connection():
+        return fleet.manager.call("GET", "multikueueclusters", "east")["status"]["conditions"][0]
+
+    with fleet.proxies["east"].answer(503):
+        await eventually(lambda: connection()["status"], equals="False")
+        manager.set_active(False)
+        await eventually(lambda: condition(manager.workload(), "Evicted"))
+        manager.set_active(True)
+        await eventually(west.running, equals=["train"])
+        since = datetime.fromisoformat(connection()["lastTransitionTime"])
+        made = datetime.fromisoformat(west.get("jobs", "train")["metadata"]["creationTimestamp"])
+        assert (made - since).total_seconds() >= LOST_SECONDS / 2
+    await is_empty(east)
+
+
+async def test_eviction_on_the_worker_sends_the_job_elsewhere_with_its_failures_counted(tenants):
+    manager, east, west = tenants(east=1, west=0)
+    manager.submit_job("train")
+    await eventually(east.running, equals=["train"])
+    east.set_phase("Failed")
+    await eventually(lambda: manager.get("jobs", "train")["status"]["failed"], equals=1)
+    west.set_quota(1)
+    east.set_quota(0)
+    east.set_active(False)
+    await eventually(west.running, equals=["train"])
+    await is_empty(east)
+    await eventually(lambda: manager.get("jobs", "train")["status"]["active"], equals=1)
+
+
+async def test_deleting_the_workload_or_the_copy_starts_the_job_again(tenants):
+    manager, east, _ = tenants(east=1, west=0)
+    manager.submit_job("train")
+    for remove in (
+        lambda: east.delete("jobs", "train"),
+        lambda: manager.delete("workloads", manager.workload()["metadata"]["name"]),
+    ):
+        await eventually(lambda: manager.get("jobs", "train")["status"]["active"], equals=1)
+        await eventually(east.running, equals=["train"])
+        before = east.get("jobs", "train")["metadata"]["uid"]
+        remove()
+        await eventually(lambda before=before: east.get("jobs", "train")["metadata"]["uid"] != before)
+        await runs_on(manager, "east")
+    manager.delete("jobs", "train")
+    await is_empty(east)
+
+
+async def test_only_what_this_manager_made_is_collected(tenants):
+    manager, east, _ = tenants(east=0, west=0)
+    spec = {"queueName": "main", "podSets": [{"name": "main", "count": 1, "template": {"spec": POD}}]}
+    for name, origin in (("ours", "multikueue"), ("theirs", "another")):
+        east.create("Workload", name, {"labels": {"kueue.x-k8s.io/multikueue-origin": origin}}, spec=spec)
+    await eventually(lambda: east.names("workloads"), equals=["theirs"])
+
+    stranger = east.create("Job", "train", spec={"suspend": True, "template": {"spec": POD}})
+    manager.submit_job("train")
+    east.set_quota(2)
+    await eventually(lambda: "this manager did not make" in manager.check()["message"])
+    manager.delete("jobs", "train")
+    await eventually(lambda: east.names("workloads"), equals=["theirs"])
+    assert east.get("jobs", "train")["metadata"]["uid"] == stranger["metadata"]["uid"]
+
+
+async def test_a_job_that_another_controller_runs_is_rejected(tenants):
+    manager, east, _ = tenants(east=1, west=0)
+    manager.submit_job("train", managedBy="example.com/other")
+    await eventually(
+        lambda: condition(manager.workload(), "Evicted"), equals=("True", "DeactivatedDueToAdmissionCheck")
+    )
+    assert east.names("workloads") == []
+
+
+async def test_an_elastic_job_is_resized_where_it_runs(tenants):
+    manager, east, west = tenants(east=3, west=0)
+    manager.submit_job("train", {"kueue.x-k8s.io/elastic-job": "true"}, parallelism=2, completions=9)
+    await eventually(lambda: len(east.running()), equals=2)
+    west.set_quota(9)
+    first = east.get("jobs", "train")["metadata"]["uid"]
+    for size in (1, 3):
+        manager.patch("jobs", "train", {"spec": {"parallelism": size}})
+        await eventually(lambda: manager.get("jobs", "train")["status"]["active"], equals=size)
+    await eventually(lambda: len(east.names("workloads")), equals=1)
+    assert east.get("jobs", "train")["metadata"]["uid"] == first
+    assert west.names("jobs") == []
+
+
+@pytest.mark.parametrize("size", [0, 2], ids=["alone", "group"])
+async def test_pods_run_on_the_worker_and_stay_gated_here(tenants, size):
+    manager, east, _ = tenants(east=2, west=0)
+    group = ({"kueue.x-k8s.io/pod-group-name": "gang"}, {"kueue.x-k8s.io/pod-group-total-count": str(size)})
+    names = [f"pod-{number}" for number in range(size or 1)]
+    for name in names:
+        manager.submit("Pod", name, POD, *(group if size else ()))
+    await eventually(lambda: [pod["spec"].get("schedulingGates") for pod in east.all("pods")] == [None] * len(names))
+    await runs_on(manager, "east")
+    east.set_phase("Running")
+    await eventually(lambda: {pod["status"]["phase"] for pod in manager.all("pods")}, equals={"Running"})
+    assert all({"name": "kueue.x-k8s.io/admission"} in pod["spec"]["schedulingGates"] for pod in manager.all("pods"))
+    east.set_phase("Succeeded")
+    await eventually(lambda: {pod["status"]["phase"] for pod in manager.all("pods")}, equals={"Succeeded"})
+    await is_empty(east, kind="pods")
+
+
+async def test_a_jobset_goes_through_its_adapter(tenants):
+    manager, east, _ = tenants(east=1, west=0)
+    jobs = [{"name": "work", "replicas": 1, "template": {"spec": {"template": {"spec": POD}}}}]
+    manager.submit("JobSet", "train", {"replicatedJobs": jobs})
+    await eventually(lambda: east.get("jobsets", "train")["spec"]["suspend"], equals=False)
+    assert "managedBy" not in east.get("jobsets", "train")["spec"]
+    status = {"conditions": [{"type": "Completed", "status": "True", "reason": "AllJobsCompleted"}]}
+    east.patch("jobsets", "train/status", {"status": status})
+    await eventually(lambda: manager.get("jobsets", "train")["status"], equals=status)
+    await is_empty(east, kind="jobsets")
+
+
+async def test_a_statefulset_finds_its_workload_on_the_worker(tenants):
+    manager, east, _ = tenants(east=2, west=0)
+    template = TEMPLATE | {"spec": POD | {"restartPolicy": "Always"}}
+    manager.submit(
+        "StatefulSet", "db", {"replicas": 2, "selector": {"matchLabels": {"app": "any"}}, "template": template}
+    )
+    await runs_on(manager, "east")
+    copy = east.get("statefulsets", "db")["metadata"]["uid"]
+    await eventually(lambda: [each["uid"] for each in east.workload()["metadata"]["ownerReferences"]], equals=[copy])
+    manager.patch("statefulsets", "db", {"spec": {"replicas": 0}})
+    await is_empty(east, kind="statefulsets")
+
+
+async def test_the_groups_of_a_leaderworkerset_share_one_worker(tenants):
+    manager, east, west = tenants(east=0, west=1)
+    manager.submit("LeaderWorkerSet", "serve", {"replicas": 2, "leaderWorkerTemplate": {"workerTemplate": TEMPLATE}})
+    await eventually(lambda: west.names("leaderworkersets"), equals=["serve"])
+    east.set_quota(2)
+    await eventually(lambda: (len(west.names("workloads")), east.names("workloads")), equals=(2, []))
+    west.set_quota(2)
+    await eventually(lambda: [each["status"]["clusterName"] for each in manager.all("workloads")] == ["west"] * 2)
+
+
+async def test_a_custom_kind_from_the_configuration_is_dispatched(tenants):
+    manager, east, _ = tenants(east=1, west=0)
+    uid = manager.create("Render", "film", spec={"managedBy": MULTIKUEUE, "frames": 24})["metadata"]["uid"]
+    owner = {"apiVersion": "studio.example/v1", "kind": "Render", "name": "film", "uid": uid, "controller": True}
+    spec = {"queueName": "main", "podSets": [{"name": "main", "count": 1, "template": {"spec": POD}}]}
+    manager.create("Workload", "film", {"ownerReferences": [owner]}, spec=spec)
+    await eventually(lambda: east.get("renders", "film")["spec"], equals={"frames": 24})
+    east.patch("renders", "film/status", {"status": {"done": 7}})
+    await eventually(lambda: manager.get("renders", "film")["status"], equals={"done": 7})
+    manager.patch("workloads", "film", {"spec": {"priority": 5}})
+    await eventually(lambda: east.get("workloads", "film")["spec"]["priority"], equals=5)
+    manager.delete("workloads", "film")
+    manager.delete("renders", "film")
+    await is_empty(east, kind="renders")
+
+
+async def test_a_kubeconfig_is_refused_until_it_is_safe(fleet, tmp_path):
+    def active(plural):
+        return condition(fleet.manager.call("GET", plural, "north"), "Active")
+
+    trace = tmp_path / "ran"
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": [str(trace)]}
+    fleet.manager.add_worker(
+        "north", fleet.west.plane.write_kubeconfig(tmp_path / "exec", {"exec": plugin}).read_bytes()
+    )
+    fleet.manager.add_check("north", ["north"])
+    await eventually(lambda: active("multikueueclusters"), equals=("False", "InsecureKubeConfig"))
+    await eventually(lambda: active("admissionchecks"), equals=("False", "NoUsableClusters"))
+    assert not trace.exists()
+
+    own = tmp_path / "own"
+    own.write_bytes(flattened(fleet.manager.plane, fleet.manager.plane.kubeconfig))
+    source = {"kubeConfig": {"locationType": "Path", "location": str(own)}}
+    fleet.manager.call("PATCH", "multikueueclusters", "north", {"spec": {"clusterSource": source}})
+    await eventually(lambda: active("admissionchecks"), equals=("True", "Active"))
+    older = fleet.manager.plane.request("GET", "/apis/kueue.x-k8s.io/v1beta1/multikueueclusters/north")
+    assert older["spec"] == source
+    fleet.manager.call("DELETE", "multikueueclusters", "north")
+
+
+# Last, since the worker takes a while to recover.
+async def test_each_job_is_in_one_place_after_a_worker_was_lost(fleet, tenants):
+    manager, east, west = tenants(east=3, west=3)
+    jobs = [f"job-{number}" for number in range(6)]
+    for name in jobs:
+        manager.submit_job(name)
+
+    def places():
+        return sorted(each["status"].get("clusterName", "") for each in manager.all("workloads"))
+
+    def active():
+        return [each["status"].get("active") for each in manager.all("jobs")]
+
+    await eventually(lambda: sorted(east.running() + west.running()), equals=jobs)
+    await eventually(active, equals=[1] * 6)
+    undisturbed = set(west.names("pods"))
+    west.set_quota(6)
+
+    fleet.east.plane.processes["kube-apiserver"].kill()
+    try:
+        await eventually(places, equals=["west"] * 6)
+        assert condition(fleet.manager.call("GET", "admissionchecks", "fleet"), "Active")[1] == "SomeActiveClusters"
+        # What the lost worker ran must be found by a manager that never saw it.
+        fleet.manager.operator.kill()
+        fleet.manager.start()
+    finally:
+        fleet.east.plane.start()
+
+    await is_empty(east)
+    await eventually(lambda: (east.running(), west.running()), equals=([], jobs), timeout=120)
+    await eventually(active, equals=[1] * 6)
+    assert undisturbed < set(west.names("pods"))
+    fleet.manager.wait_for_webhooks()
