@@ -2,7 +2,9 @@
 
 import asyncio
 import re
+import socket
 import ssl
+import threading
 from contextlib import AsyncExitStack, closing, suppress
 
 import pytest
@@ -132,3 +134,39 @@ async def test_https_needs_a_trusted_certificate_for_the_right_name(sender, serv
     assert "CERTIFICATE_VERIFY_FAILED" in str(await post("127.0.0.1", None))
     assert "mismatch" in str(await post("localhost", trust))
     assert len(server.requests) == 2
+    assert (await post("127.0.0.1", f"# Főtanúsítvány\n{trust}")).code == 200
+
+
+@pytest.mark.parametrize("ca_certs", ["words", "é"])
+async def test_bad_certificates_fail_before_the_systems_are_loaded(sender, serve, monkeypatch, ca_certs):
+    """Loading those holds up the event loop, and would be repeated for each attempt."""
+    server, loads = await serve(OK), []
+    monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda *_: loads.append(1))
+    answer = await sender.post(Target(f"https://127.0.0.1:{server.port}", ca_certs), {"a": "b"}, b"", 60)
+    assert (str(answer), loads) == ("no answer: CACerts is not a certificate in PEM format", [])
+
+
+async def test_a_name_that_is_slow_to_resolve_delays_no_other(sender, serve, monkeypatch, request):
+    request.addfinalizer((deaf := socket.socket()).close)
+    deaf.bind(("127.0.0.1", 0))
+    server, released, asked = await serve(OK), threading.Event(), []
+
+    def look_up(host, port, *_, **__):
+        asked.append(host)
+        if host == "slow.test":
+            released.wait(60)
+            raise socket.gaierror("no such name")
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", each) for each in (deaf.getsockname(), ("127.0.0.1", port))]
+
+    def post(host):
+        return sender.post(Target(f"http://{host}:{server.port}"), {"a": "b"}, b"", 20)
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    stuck = asyncio.gather(*(post("slow.test") for _ in range(200)))
+    try:
+        await eventually(lambda: asked)
+        assert (await post("quick.test")).code == 200
+        assert asked == ["slow.test", "quick.test"]
+    finally:
+        released.set()
+    assert set(map(str, await stuck)) == {"no answer: no such name"}

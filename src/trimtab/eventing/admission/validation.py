@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ssl
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
@@ -21,6 +20,7 @@ from trimtab.eventing.api.kinds import (
 )
 from trimtab.eventing.api.periods import period_seconds
 from trimtab.eventing.config.maps import FEATURES, BrokerDefaults, Features
+from trimtab.eventing.delivery.dialer import trusting_only
 from trimtab.eventing.routing.filters import FilterError, compile_filter
 from trimtab.kube.model import decode
 
@@ -140,9 +140,9 @@ class _Checks:
             yield f"{path}.uri: {fault}"
         if destination.ca_certs is not None:
             try:
-                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=destination.ca_certs)
-            except (ssl.SSLError, ValueError, TypeError):
-                yield f"{path}.CACerts: is not a certificate in PEM format"
+                trusting_only(destination.ca_certs)
+            except ValueError as error:
+                yield f"{path}.CACerts: {error}"
 
     def _reference(self, path: str, reference: Reference) -> Faults:
         if reference.group and not self._features.reference_groups:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import asyncio
 import base64
-import ssl
 import time
 from collections import defaultdict, deque
 from functools import lru_cache
@@ -17,6 +16,7 @@ from typing import NamedTuple
 from yarl import URL
 
 from trimtab.eventing.delivery.connection import Answer, Connection
+from trimtab.eventing.delivery.dialer import Dialer, Origin
 
 CONNECT_SECONDS = 30
 IDLE_SECONDS = 3
@@ -28,18 +28,12 @@ class Target(NamedTuple):
     ca_certs: str | None = None
 
 
-class _Origin(NamedTuple):
-    host: str
-    port: int
-    secure: bool
-    ca_certs: str | None
-
-
 class Sender:
     def __init__(self, reply_bytes: int) -> None:
         self._reply_bytes = reply_bytes
         self._loop = asyncio.get_running_loop()
-        self._idle: defaultdict[_Origin, deque[tuple[float, Connection]]] = defaultdict(deque)
+        self._dialer = Dialer()
+        self._idle: defaultdict[Origin, deque[tuple[float, Connection]]] = defaultdict(deque)
         self._timer: asyncio.TimerHandle | None = None
 
     async def post(self, target: Target, headers: dict[str, str], body: bytes, timeout: float) -> Answer:
@@ -48,7 +42,8 @@ class Sender:
             origin, start = _prepare(target)
             if not (connection := self._reuse(origin)):
                 began = time.monotonic()
-                connection = await asyncio.wait_for(self._connect(origin), min(timeout, CONNECT_SECONDS))
+                async with asyncio.timeout(min(timeout, CONNECT_SECONDS)):
+                    connection = await self._dialer.connect(origin, lambda: Connection(self._reply_bytes))
                 timeout -= time.monotonic() - began
         except (OSError, ValueError) as error:
             return Answer.none(str(error) or "the timeout passed")
@@ -63,19 +58,15 @@ class Sender:
         if self._timer:
             self._timer.cancel()
         self._close_idle(0)
+        self._dialer.close()
 
-    def _reuse(self, origin: _Origin) -> Connection | None:
+    def _reuse(self, origin: Origin) -> Connection | None:
         idle = self._idle.get(origin)
         while idle:
             _, connection = idle.pop()
             if connection.open:
                 return connection
         return None
-
-    async def _connect(self, origin: _Origin) -> Connection:
-        tls = _trusting(origin.ca_certs) if origin.secure else None
-        connecting = self._loop.create_connection(lambda: Connection(self._reply_bytes), *origin[:2], ssl=tls)
-        return (await connecting)[1]
 
     def _close_idle(self, seconds: float) -> None:
         before = time.monotonic() - seconds
@@ -88,7 +79,7 @@ class Sender:
 
 
 @lru_cache(maxsize=8192)
-def _prepare(target: Target) -> tuple[_Origin, str]:
+def _prepare(target: Target) -> tuple[Origin, str]:
     """Where to connect, and the request up to the value of Content-Length."""
     try:
         url = URL(target.url)
@@ -100,12 +91,4 @@ def _prepare(target: Target) -> tuple[_Origin, str]:
     if url.user or url.password:
         credentials = base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
         start += f"Authorization: Basic {credentials}\r\n"
-    return _Origin(url.raw_host, url.port, url.scheme == "https", target.ca_certs), f"{start}Content-Length: "
-
-
-@lru_cache(maxsize=64)
-def _trusting(ca_certs: str | None) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    if ca_certs:
-        context.load_verify_locations(cadata=ca_certs)
-    return context
+    return Origin(url.raw_host, url.port, url.scheme == "https", target.ca_certs), f"{start}Content-Length: "
