@@ -1,6 +1,7 @@
 import asyncio
 import random
 import sqlite3
+import threading
 import time
 import tracemalloc
 from contextlib import closing
@@ -11,6 +12,7 @@ import pytest
 from trimtab import Key, UsageError
 from trimtab.eventing.delivery.log import Failure, LogUnavailable
 from trimtab.eventing.delivery.sqlite import SqliteLog
+from trimtab.eventing.delivery.sqlite.database import Database
 from trimtab.eventing.envelope import Envelope
 from trimtab.testing import consistently, eventually
 
@@ -161,6 +163,41 @@ async def test_discarding_a_backlog_spares_the_others(path):
         assert list(log.triggers()) == ["uid-b"]
     with closing(sqlite3.connect(path)) as database:
         assert database.execute("SELECT count(*) FROM events").fetchone() == (0,)
+
+
+async def test_an_event_that_crosses_with_a_discard_leaves_a_log_that_opens(path, monkeypatch):
+    entered, released, commit = threading.Event(), threading.Event(), Database.commit
+
+    def slow_commit(*arguments, **options):
+        entered.set()
+        released.wait(60)
+        commit(*arguments, **options)
+
+    async with SqliteLog.open(path) as log:
+        gone, kept = backlog_of(log), backlog_of(log, "b")
+        await fill(log, [gone], 1)
+        await drain(gone, 1)
+        monkeypatch.setattr(Database, "commit", slow_commit)
+        slow = log.append(event(1), [kept])
+        await eventually(entered.is_set)
+        crossing = asyncio.gather(slow, log.append(event(2), [gone, kept]), log.discard("uid-a"))
+        await asyncio.sleep(0)
+        released.set()
+        await crossing
+    async with SqliteLog.open(path) as log:
+        await drain(backlog_of(log, "b"), 2)
+
+
+async def test_looking_for_expired_events_costs_nothing_for_those_that_stay(path):
+    async with SqliteLog.open(path) as log:
+        backlog, steps = backlog_of(log), []
+        await fill(log, [backlog], 500)
+        for _ in range(500):
+            backlog.park(await taken(backlog))
+        await eventually(lambda: backlog.parked.events, equals=500)
+        await log.in_turn(lambda: log.query(lambda db: db._db.set_progress_handler(lambda: steps.append(1), 1)))
+        assert await backlog.expire(0, 2**30) == 0
+        assert 0 < len(steps) < 500
 
 
 async def test_a_full_disk_refuses_events_until_deliveries_make_room(path):

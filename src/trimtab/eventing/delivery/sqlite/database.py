@@ -164,18 +164,18 @@ class Database:
 
     def unpark(self, backlog: int, until: float) -> list[int]:
         """Makes a chunk of what was parked by that time due. Returns the sizes."""
-        oldest = [(position, size) for position, size, at in self._oldest(backlog, parked=True) if at <= until]
+        oldest = self._oldest(backlog, parked=True, until=until)
         self._db.execute(
             """UPDATE deliveries SET parked = 0, attempts = 0, failure = NULL
                WHERE backlog = ? AND event IN (SELECT value FROM json_each(?))""",
-            (backlog, _json([position for position, _ in oldest])),
+            (backlog, _json([position for position, _, _ in oldest])),
         )
-        return [size for _, size in oldest]
+        return [size for _, size, _ in oldest]
 
     def expire(self, backlog: int, before: float, excess: int) -> list[int]:
         """Deletes a chunk of what was parked before that time or makes up the excess bytes. Returns the sizes."""
         doomed = {}
-        for position, size, at in self._oldest(backlog, parked=True):
+        for position, size, at in self._oldest(backlog, parked=True, until=inf if excess > 0 else before):
             if at < before or excess > 0:
                 doomed[position] = size
                 excess -= size
@@ -207,11 +207,12 @@ class Database:
                 raise sqlite3.OperationalError("the disk is full")
         self._allowance -= size
 
-    def _oldest(self, backlog: int, parked: bool) -> list[list[Any]]:
+    def _oldest(self, backlog: int, parked: bool, until: float = inf) -> list[list[Any]]:
         rows = self._rows(
             "json_array(event, size, at)",
-            "SELECT * FROM deliveries WHERE backlog = :backlog AND parked = :parked ORDER BY at LIMIT :count",
-            {"backlog": backlog, "parked": parked, "count": CHUNK},
+            """SELECT * FROM deliveries WHERE backlog = :backlog AND parked = :parked AND at <= :until
+               ORDER BY at LIMIT :count""",
+            {"backlog": backlog, "parked": parked, "until": until, "count": CHUNK},
         )
         return sorted(rows, key=lambda row: (row[2], row[0]))
 

@@ -176,7 +176,7 @@ class SqliteLog:
             events.append((position, stored))
             for backlog in backlogs:
                 owed.append((position, backlog.number, len(stored), now))
-                if not backlog.registered:
+                if not backlog.registered or backlog.closed:  # `discard` may have deleted its name already
                     new.add(backlog)
         finished = [(position, backlog.number) for backlog, position, _, row in settlements if not row]
         changed = [row for _, _, _, row in settlements if row]
