@@ -57,6 +57,9 @@ def test_version_0_3_keeps_its_own_way_with_binary_data():
     [
         (HEADERS | {"Ce-specversion": "2.0"}, b"", "specversion"),
         (HEADERS | {"Ce-Time": "yesterday"}, b"", "RFC 3339"),
+        (HEADERS | {"Ce-Time": "2024-13-01T00:00:00Z"}, b"", "RFC 3339"),
+        (HEADERS | {"Ce-Time": "2024-02-30T00:00:00Z"}, b"", "RFC 3339"),
+        (HEADERS | {"Ce-Time": "2024-01-01T25:00:00Z"}, b"", "RFC 3339"),
         (HEADERS | {"Ce-My-Ext": "x"}, b"", "not an attribute name"),
         (HEADERS | {"Ce-Data": "x"}, b"", "not an attribute name"),
         (HEADERS | {"X-Request-Id": "a\r\nX-Evil: 1"}, b"", "not UTF-8 text"),
@@ -101,6 +104,20 @@ def test_a_damaged_document_is_refused_or_can_be_sent_on(position, damage):
 def test_event_files_read_alike_however_they_are_saved(tmp_path, content):
     (file := tmp_path / "events").write_bytes(content)
     assert [event.attributes for event in read_events(file)] == [CORE, CORE]
+
+
+@pytest.mark.parametrize(
+    "time", ["2016-12-31T23:59:60Z", "2024-02-29t07:08:09.123456789z", "2024-05-06T07:08:09-07:00"]
+)
+def test_timestamps_of_rfc_3339_pass_unchanged(time):
+    assert read_document(document(time=time)).attributes["time"] == time
+
+
+@pytest.mark.parametrize("layout", [b"%s", b"[\r\n%s\r\n]", b"\xef\xbb\xbf%s\n"])
+def test_the_data_in_a_json_file_keeps_its_digits(tmp_path, layout):
+    data = rb'[1.50,1.0,0.12345678901234567890123,123456789012345678901234567890,"\ud83d\ude00"]'
+    (file := tmp_path / "events").write_bytes(layout % (document()[:-1] + b',\n"data": %s}' % data))
+    assert [event.data for event in read_events(file)] == [data]
 
 
 def test_a_bad_event_in_a_file_is_named(tmp_path):

@@ -145,7 +145,7 @@ async def _broker(client: Client, name: str, namespace: str | None, url: str | N
 
 
 def _typed(type: str | None, pairs: list[str], data: str) -> Envelope:
-    from trimtab.eventing.compose import compose
+    from trimtab.eventing.compose import compose, read_file
 
     attributes = {"type": type} if type else {}
     for pair in pairs:
@@ -155,10 +155,7 @@ def _typed(type: str | None, pairs: list[str], data: str) -> Envelope:
         attributes[name] = value
     if "type" not in attributes:
         raise UsageError("give --type, or -f with whole events")
-    try:
-        return compose(attributes, Path(data[1:]).read_bytes() if data.startswith("@") else os.fsencode(data))
-    except OSError as error:
-        raise UsageError(f"cannot read {data[1:]}: {error.strerror}") from None
+    return compose(attributes, read_file(Path(data[1:])) if data.startswith("@") else os.fsencode(data))
 
 
 def _row(report: BacklogReport) -> list[str]:

@@ -8,6 +8,7 @@ import codecs
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, unquote
@@ -19,7 +20,7 @@ MAX_ATTRIBUTE_BYTES = 65536
 
 _FORWARDED = re.compile(r"x-request-id|retry-after|traceparent|tracestate|knative-.*|x-b3-.*")
 _NAME = re.compile(r"(?!data$)[a-z0-9]+")
-_TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)", re.ASCII)
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d[Tt]\d\d:\d\d):([0-5]\d|60)(\.\d+)?([Zz]|[+-][0-2]\d:[0-5]\d)", re.ASCII)
 _UNFIT_FOR_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 _UNESCAPED = "".join(character for character in map(chr, range(0x21, 0x7F)) if character not in '"%')
 _REQUIRED = ("specversion", "id", "source", "type")
@@ -48,12 +49,13 @@ class Envelope(msgspec.Struct, array_like=True, gc=False):
     hops: int = 0
     """How many more times a Broker will take this event or a reply to it."""
 
-    def set(self, name: str, value: str) -> None:
+    def set(self, name: str, value: str, escaped: str | None = None) -> None:
+        """`escaped` saves the work of percent-encoding the value."""
         self.attributes[name] = value
         if name == "datacontenttype":
             self.headers["content-type"] = value
         else:
-            self.headers[f"ce-{name}"] = quote(value, safe=_UNESCAPED)
+            self.headers[f"ce-{name}"] = escaped or quote(value, safe=_UNESCAPED)
         if name in self.unquoted:
             self.unquoted = tuple(other for other in self.unquoted if other != name)
 
@@ -196,8 +198,15 @@ def _check(attributes: dict[str, str]) -> None:
             raise MalformedEvent(f"the event has no {name}")
     if attributes["specversion"] not in ("1.0", "0.3"):
         raise MalformedEvent("specversion is neither 1.0 nor 0.3")
-    if (time := attributes.get("time")) and not _TIME.fullmatch(time):
-        raise MalformedEvent("time is not an RFC 3339 timestamp")
+    if (time := attributes.get("time")) and not _is_timestamp(time):
+        raise MalformedEvent("time is not an RFC 3339 timestamp, such as 2024-05-06T07:08:09+02:00")
+
+
+def _is_timestamp(text: str) -> bool:
+    try:  # only to the minute, as `datetime` knows no leap second
+        return bool((found := _TIME.fullmatch(text)) and datetime.fromisoformat(found[1]))
+    except ValueError:
+        return False
 
 
 def _media_type(content_type: str) -> str:
