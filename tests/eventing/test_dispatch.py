@@ -37,7 +37,7 @@ class Rig(AsyncExitStack):
             Exchange.running(self.log, Limits(**limits), lambda *w: self.warnings.append(w[:2]))
         )
         self.exchange.set_broker(BROKER, BrokerRoute())
-        self.port = await enter(listening("events", Ingress(self.exchange, None).respond, "127.0.0.1", 0))
+        self.port = await enter(Ingress(self.exchange, None).listening("127.0.0.1", 0))
         self.http = await enter(aiohttp.ClientSession(skip_auto_headers=["Content-Type"]))
 
     def trigger(self, name, answers=(202,), *, url=None, sink=None, wants=None, **policy):
@@ -203,6 +203,49 @@ async def test_a_reply_that_cannot_be_stored_is_asked_for_again(start):
     await eventually(lambda: asks.backlog.parked.events, equals=1)
     assert rig.ids("asks") == ["e1", "e1"]
     assert "the reply was refused" in asks.last_error[1]
+
+
+@pytest.mark.parametrize("cause", ["halt", "no Broker"])
+@pytest.mark.parametrize("answer", [{"reply": {"type": "answer"}}, {"status": 503}])
+async def test_an_attempt_that_fails_while_delivery_is_suspended_is_never_the_last(start, cause, answer):
+    rig = await start()
+    lane = rig.trigger("asks", [answer, 202], wants="question", sink="dead")
+    receive = rig.inbox("asks").receive
+
+    async def suspend_first(request):
+        del rig.inbox("asks").receive
+        rig.exchange.halt("stopping") if cause == "halt" else rig.exchange.set_broker(BROKER, None)
+        return await receive(request)
+
+    rig.inbox("asks").receive = suspend_first
+    await rig.send("e1", type="question")
+    await eventually(lambda: lane.last_error)
+    rig.exchange.halt(None)
+    rig.exchange.set_broker(BROKER, BrokerRoute())
+    await eventually(lambda: lane.backlog.owed.events, equals=0)
+    assert (rig.ids("asks"), rig.ids("dead")) == (["e1", "e1"], [])
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [b"Authorization: Bearer s3cret\x00\r\n\r\n", b"ce-subject: " + b"s3cret" * 20000 + b"\r\n\r\n"],
+    ids=["control character", "too long"],
+)
+async def test_a_request_that_is_not_http_is_refused_and_not_quoted_in_the_log(start, caplog, rest):
+    rig = await start()
+    reader, writer = await asyncio.open_connection("127.0.0.1", rig.port)
+    writer.write(f"POST /{BROKER} HTTP/1.1\r\nHost: x\r\n".encode() + rest)
+    assert b" 400 " in await reader.readline()
+    writer.close()
+    assert "s3cret" not in caplog.text
+
+
+async def test_a_producers_own_arrival_time_is_replaced_whatever_its_type(start):
+    rig = await start()
+    lane = rig.trigger("a", structured=True)
+    await rig.send("e1", structured=True, knativearrivaltime=5)
+    await eventually(lambda: dict(lane.counts.codes), equals={202: 1}, timeout=20)
+    assert rig.inbox("a").deliveries[0].view["knativearrivaltime"].endswith("Z")
 
 
 async def test_loops_and_stray_answers_name_their_trigger_once(start):

@@ -12,18 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from trimtab import (
-    Cluster,
-    Key,
-    KubeError,
-    NotFound,
-    Resource,
-    UsageError,
-    bind_address,
-    get_logger,
-    listening,
-    write_private,
-)
+from trimtab import Cluster, Key, KubeError, NotFound, Resource, UsageError, bind_address, get_logger, write_private
 from trimtab.eventing.access import Gate
 from trimtab.eventing.api.kinds import Broker, Trigger
 from trimtab.eventing.config.environment import SERVICES, Environment
@@ -34,7 +23,6 @@ from trimtab.eventing.delivery.inspection import Inspection
 from trimtab.eventing.delivery.log import LogUnavailable
 from trimtab.eventing.delivery.metrics import ExchangeMetrics
 from trimtab.eventing.delivery.sqlite import SqliteLog
-from trimtab.eventing.envelope import MAX_ATTRIBUTE_BYTES
 from trimtab.eventing.route_table import KINDS, RouteTable
 from trimtab.kube.builtin.core import Namespace
 from trimtab.kube.model import decode
@@ -71,8 +59,8 @@ async def data_plane(cluster: Cluster) -> AsyncIterator[DataPlane]:
         exchange = await stack.enter_async_context(
             Exchange.running(event_log, environment.limits, partial(_warn, cluster))
         )
-        exchange.halt(configuration.features.value.lockdown)
-        configuration.features.listeners.append(lambda features: exchange.halt(features.lockdown))
+        # A subscriber may be one of our own Brokers, so deliveries run only while the ingress listens.
+        exchange.halt("the broker is starting")
         routes = RouteTable(cluster.cache, exchange)
         stack.enter_context(routes.following())
         identity = {"domain": environment.metrics_domain, "pod": environment.pod_name}
@@ -86,6 +74,9 @@ async def data_plane(cluster: Cluster) -> AsyncIterator[DataPlane]:
             for name in SERVICES
         )
         exchange.own_urls = (f"{ingress_root}/",)
+        configuration.features.listeners.append(lambda features: exchange.halt(features.lockdown))
+        exchange.halt(configuration.features.value.lockdown)
+        stack.callback(exchange.stop)
         yield DataPlane(exchange, routes, ingress_root, filter_root)
 
 
@@ -139,8 +130,7 @@ async def _listen(stack: AsyncExitStack, ingress: Ingress, environment: Environm
     """Returns the URL. A port of our own choosing is kept with the log, so that addresses survive a restart."""
 
     async def at(host: str | None, port: int) -> int:
-        serving = listening("events", ingress.respond, host, port, max_field_size=MAX_ATTRIBUTE_BYTES)
-        return await stack.enter_async_context(serving)
+        return await stack.enter_async_context(ingress.listening(host, port))
 
     if environment.address:
         host, port = bind_address(environment.address, environment.in_cluster)

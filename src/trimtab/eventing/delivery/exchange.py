@@ -57,6 +57,7 @@ class Exchange:
         self.halted: str | None = None
         self.own_urls: tuple[str, ...] = ()
         """What the addresses of our Brokers begin with."""
+        self._stopped = False
         self._warn = warn
         self._warned: set[tuple[Key, str]] = set()
 
@@ -69,7 +70,7 @@ class Exchange:
                 try:
                     yield exchange
                 finally:
-                    exchange.halt("the broker is stopping")
+                    exchange.stop()
 
     def set_broker(self, key: Key, route: BrokerRoute | None) -> None:
         hub = self.hubs.setdefault(key, Hub(key))
@@ -99,9 +100,14 @@ class Exchange:
 
     def halt(self, reason: str | None) -> None:
         """Nothing is taken in or sent out while there is a reason."""
-        self.halted = reason
+        self.halted = "the broker is stopping" if self._stopped else reason
         for lane in self.lanes.values():
             lane.resume()
+
+    def stop(self) -> None:
+        """Halts for good."""
+        self._stopped = True
+        self.halt(None)
 
     def delivers(self, lane: Lane) -> bool:
         hub = self.hubs.get(lane.route.broker)

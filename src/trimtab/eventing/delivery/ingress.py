@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from trimtab import Key
+from trimtab import Key, listening
 from trimtab.eventing.delivery.exchange import Exchange
 from trimtab.eventing.delivery.refusals import Refused
 from trimtab.eventing.delivery.relay import relay
-from trimtab.eventing.envelope import Envelope, MalformedEvent, read_event
+from trimtab.eventing.envelope import MAX_ATTRIBUTE_BYTES, Envelope, MalformedEvent, read_event
 
 BODY_SECONDS = 60
 BODIES_AT_ONCE = 32
@@ -26,13 +28,26 @@ Inspect = Callable[[web.BaseRequest, Key, str], Awaitable[web.StreamResponse]]
 """Answers a request for `/NAMESPACE/BROKER/VERB`."""
 
 
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp would log what it cannot parse, which may be a credential or part of an event. The sender is told."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
+
+
+_server_log = logging.getLogger("aiohttp.server.events")
+_server_log.addFilter(_is_our_fault)
+
+
 class Ingress:
     def __init__(self, exchange: Exchange, inspect: Inspect) -> None:
         self._exchange = exchange
         self._inspect = inspect
         self._arriving_bytes = 0
 
-    async def respond(self, request: web.BaseRequest) -> web.StreamResponse:
+    def listening(self, host: str | None, port: int) -> AbstractAsyncContextManager[int]:
+        """Serves during the block, and yields the port."""
+        return listening("events", self._respond, host, port, max_field_size=MAX_ATTRIBUTE_BYTES, logger=_server_log)
+
+    async def _respond(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
             match request.path.removesuffix("/").split("/"):
                 case ["", namespace, broker, verb]:

@@ -123,12 +123,16 @@ class Lane:
         self._warn("EventsParked", "Events that could not be delivered are parked: see `trimtab events backlog`")
 
     def _retry(self, delivery: Delivery, answer: Answer) -> bool:
+        """An attempt is never the last if delivery was suspended meanwhile, as for a shutdown, which may be why it
+        failed: its reply was refused, or its subscriber is a Broker of ours."""
         now = time.time()
         pause = self.route.policy.pause(delivery.attempts, answer.code, answer.headers().get("retry-after"), now)
         if pause is not None:
             delivery.attempts += 1
-            self.backlog.defer(delivery, now + pause)
-        return pause is not None
+        elif self._subscriber():
+            return False
+        self.backlog.defer(delivery, now + (pause or 0))
+        return True
 
     async def _post(self, target: Target, event: Envelope, extra: dict[str, str]) -> Answer:
         policy = self.route.policy

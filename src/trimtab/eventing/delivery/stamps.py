@@ -19,7 +19,7 @@ def stamp(event: Envelope, hops: int | None) -> None:
     if event.hops <= 0:
         raise Refused(400, "the event has reached the hop limit")
     arrival = _timestamp(time.time_ns() // 1_000_000)
-    event.attributes["knativearrivaltime"] = event.headers["ce-knativearrivaltime"] = arrival
+    event.set("knativearrivaltime", arrival, escaped=arrival)
 
 
 def take_hops(event: Envelope) -> int | None:
