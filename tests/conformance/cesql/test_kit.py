@@ -7,7 +7,7 @@ from trimtab.eventing.routing import cesql
 
 EVENT = {"specversion": "1.0", "id": "1", "source": "/kit", "type": "kit"}
 CONTRADICT_THE_SPECIFICATION = {
-    "Invalid int cast": "the specification defines the cast from Integer to Boolean, as the kit's own BOOL(100) shows",
+    "Invalid int cast": "`NOT 10` is false: section 3.7 requires the implicit cast from Integer to Boolean",
 }
 
 
