@@ -8,6 +8,7 @@ from trimtab.cli import events, kafka_users, queue
 from trimtab.cli.local import down, env, status, up
 from trimtab.cli.manifests import manifests
 from trimtab.cli.run import run
+from trimtab.cli.why import why
 from trimtab.kube.errors import KubeError, UsageError
 from trimtab.kube.text import printable
 
@@ -18,6 +19,7 @@ app.command()(status)
 app.command()(env)
 app.command()(run)
 app.command()(manifests)
+app.command()(why)
 app.add_typer(queue.app, name="queue")
 app.add_typer(events.app, name="events")
 app.add_typer(kafka_users.app, name="kafka-users")

@@ -62,6 +62,12 @@ class Api:
         """The name that kubectl and a CRD use, such as `jobs.batch`."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
+    def answers_to(self, typed: str) -> bool:
+        """Whether kubectl would take this word, such as `job`, `Jobs` or `job.batch`, for the kind."""
+        name, _, group = typed.lower().partition(".")
+        names = (self.kind.lower(), self.plural, *self.short_names)
+        return name in names and group in ("", self.group, f"{self.version}.{self.group}")
+
 
 class OwnerReference(Model, gc=False):
     api_version: str

@@ -331,6 +331,10 @@ class Scheduler:
         entry = self._entries.get(key)
         return (entry and entry.placement) or Placement()
 
+    def entry(self, key: Key) -> Entry | None:
+        self._refresh()
+        return self._entries.get(key)
+
     def ticket(self, key: Key) -> Ticket | None:
         entry = self._entries.get(key)
         return entry.ticket if entry else None

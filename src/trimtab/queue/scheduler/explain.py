@@ -89,7 +89,9 @@ def _no_room(entry: Entry, part: Part, usage: Usage) -> NoRoom:
         possible |= not beyond
         allowed |= all(may_preempt_for(entry, *each) for each in short)
         shortfalls += [
-            Shortfall(account.slot, amount, max(0, queue.free(account)), account.potential, _bottleneck(account))
+            Shortfall(
+                account.slot, amount, max(0, queue.free(account)), account.potential, bottleneck(account).node.name
+            )
             for account, amount in beyond or short
         ]
     rule = _why_not_preempt(entry, allowed) if possible else None
@@ -105,7 +107,8 @@ def _why_not_preempt(entry: Entry, allowed: bool) -> NoPreemption:
     return "Exhausted" if truces.exhausted(entry) or truces.binds(entry.queue) else "NoVictims"
 
 
-def _bottleneck(account: Outlook) -> str:
+def bottleneck(account: Outlook) -> Outlook:
+    """The nearest account whose borrowing limit decides how much is available, or else the root."""
     while account.parent and account.used + account.available() < account.ceiling:
         account = account.parent
-    return account.node.name
+    return account

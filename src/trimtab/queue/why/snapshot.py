@@ -9,16 +9,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from trimtab import Client, Forbidden, Key, Malformed, NotFound, Resource, Scope, UsageError
+from trimtab import Client, Forbidden, Key, LabelSelector, Malformed, NotFound, Resource, Scope, UsageError
 from trimtab.kube.builtin.core import ConfigMap, Namespace
 from trimtab.kube.builtin.pods import Node, Pod
 from trimtab.kube.listing import Listing
 from trimtab.kube.resource import R
 from trimtab.kube.yaml import load_documents
-from trimtab.queue.api import ResourceFlavor
+from trimtab.queue.api import AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology, Workload
 from trimtab.queue.config import DEFAULT_NAMESPACE, Configuration, load
 from trimtab.queue.config.reading import read_configuration
 from trimtab.queue.scheduler import KINDS, Intake, Scheduler
+from trimtab.queue.scheduler.engine import GRACE_SECONDS
 
 _CONFIG_MAPS = {"trimtab-queue": "config.yaml", "kueue-manager-config": "controller_manager_config.yaml"}
 _FOR_TOPOLOGIES = (Node, Pod)
@@ -48,7 +49,7 @@ class Snapshot:
         snapshot = cls(load(config_file))
         reads = [snapshot._list(client, kind, namespace) for kind in KINDS if kind not in _FOR_TOPOLOGIES]
         await asyncio.gather(*reads, *([] if config_file else [snapshot._read_config(client)]))
-        if any(flavor.spec.topology_name for flavor in snapshot.all(ResourceFlavor)):
+        if snapshot._has_topologies:
             await asyncio.gather(*(snapshot._list(client, kind, namespace) for kind in _FOR_TOPOLOGIES))
         return snapshot
 
@@ -59,14 +60,31 @@ class Snapshot:
         return self.objects[kind].get(Key(namespace, name))
 
     @property
+    def suffices(self) -> bool:
+        """Whether the user may read enough for the scheduler to come to the operator's decisions."""
+        specs = [queue.spec for queue in self.all(ClusterQueue)]
+        matters: dict[type[Resource], bool] = {
+            **dict.fromkeys((Workload, LocalQueue, ClusterQueue, ResourceFlavor), True),
+            **dict.fromkeys((Topology, *_FOR_TOPOLOGIES), self._has_topologies),
+            Cohort: any(spec.cohort_name for spec in specs),
+            AdmissionCheck: any(spec.check_rules for spec in specs),
+            Namespace: any(spec.namespace_selector not in (None, LabelSelector()) for spec in specs),
+        }
+        return not any(matters.get(kind) for kind in self.denied)
+
+    @property
+    def _has_topologies(self) -> bool:
+        return any(flavor.spec.topology_name for flavor in self.all(ResourceFlavor))
+
+    @property
     def caveats(self) -> tuple[str, ...]:
         denied = ", ".join(kind.api.resource for kind in KINDS if kind in self.denied)
         narrow = denied and f"Your rights are too narrow to list these in the whole cluster: {denied}"
         return tuple(filter(None, (narrow, self.config_caveat)))
 
-    def scheduler(self) -> tuple[Scheduler, Intake]:
+    def scheduler(self, grace: float = GRACE_SECONDS) -> tuple[Scheduler, Intake]:
         """A new one that has been told all this, and has decided nothing yet."""
-        scheduler = Scheduler(self.config)
+        scheduler = Scheduler(self.config, grace)
         intake = Intake(self.config, scheduler)
         for kind in KINDS:
             for obj in self.objects[kind].values():
