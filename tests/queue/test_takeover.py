@@ -18,7 +18,9 @@ from trimtab import ApiError, Client, holds, load_credentials
 from trimtab.kube.model import convert
 from trimtab.local.process import Process
 from trimtab.queue.api import Workload
+from trimtab.queue.config.settings import FIELD_MANAGER
 from trimtab.queue.handback import hand_back
+from trimtab.runtime.crd import crd_for
 from trimtab.testing import consistently, eventually
 from trimtab.testing.driver import Driver
 
@@ -187,3 +189,13 @@ async def test_no_job_is_disturbed_in_either_direction(plane):
             await consistently(lambda: scene.history[seen:], equals=[], seconds=3)
             await scene.take_back_quota(of_jobs(ours)[:2])
             await scene.settled(COUNT + quarter, half - quarter)
+
+
+async def test_a_workload_that_cannot_be_decoded_is_handed_back_too(plane):
+    plane.apply(crd_for(Workload))
+    pods = {"name": "main", "count": 1, "template": {"spec": pod_spec("1")}}
+    plane.request("POST", WORKLOADS, kueue("Workload", "odd", {"podSets": [pods]}))
+    unreadable = {"status": {"resourceRequests": [{"name": "main", "resources": {"cpu": "1e5000"}}]}}
+    plane.request("PATCH", f"{WORKLOADS}/odd/status?fieldManager={FIELD_MANAGER}", unreadable)
+    async with Client(load_credentials(plane.kubeconfig)) as client:
+        assert [await hand_back(client), await hand_back(client)] == [1, 0]

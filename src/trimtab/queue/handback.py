@@ -7,8 +7,9 @@ manager owns. So it could never take back quota that we have reserved, until tho
 from __future__ import annotations
 
 import asyncio
+from itertools import chain
 
-from trimtab import Client, Conflict, Json, Model, NotFound, ObjectMeta
+from trimtab import Client, Conflict, Json, Model, NotFound, ObjectMeta, Resource
 from trimtab.kube.model import decode
 from trimtab.queue.api import Workload, states
 from trimtab.queue.config.settings import FIELD_MANAGER
@@ -39,7 +40,8 @@ class _Metadata(Model):
 
 async def hand_back(client: Client) -> int:
     """Returns how many Workloads it changed. Only their `managedFields` change, and a second run changes none."""
-    unfinished = (workload for workload in await client.list(Workload) if not states.is_finished(workload))
+    listing = await client.list(Workload)
+    unfinished = chain((workload for workload in listing if not states.is_finished(workload)), listing.malformed)
 
     async def work() -> int:
         return sum([await _hand_back(client, workload) for workload in unfinished])
@@ -47,14 +49,14 @@ async def hand_back(client: Client) -> int:
     return sum(await asyncio.gather(*(work() for _ in range(AT_ONCE))))
 
 
-async def _hand_back(client: Client, workload: Workload) -> bool:
+async def _hand_back(client: Client, workload: Resource) -> bool:
     while True:
         try:
             stored = decode(await client.get_metadata(Workload, workload.name, workload.namespace), _Metadata).metadata
             entries = list(stored.managed_fields)
             if changed := _make_over(entries):
                 patch = {"metadata": {"resourceVersion": stored.resource_version, "managedFields": entries}}
-                await client.patch(Workload, workload.name, workload.namespace, patch)
+                await client.patch(Resource.served_as(Workload.api), workload.name, workload.namespace, patch)
             return changed
         except Conflict:
             continue
