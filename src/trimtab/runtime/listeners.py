@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -9,12 +10,22 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from trimtab.kube.errors import UsageError
 
 Responder = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 SHUTDOWN_SECONDS = 2
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp would log what it cannot parse, which may be a credential or part of a body. The sender is told."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
+
+
+_server_log = logging.getLogger("aiohttp.server.trimtab")
+_server_log.addFilter(_is_our_fault)
 
 
 def bind_address(address: str, in_cluster: bool) -> tuple[str | None, int]:
@@ -33,7 +44,8 @@ async def listening(
 
     `options` are those of aiohttp's server, such as `max_field_size`.
     """
-    runner = web.ServerRunner(web.Server(respond, access_log=None, **options), shutdown_timeout=SHUTDOWN_SECONDS)
+    server = web.Server(respond, access_log=None, logger=_server_log, **options)
+    runner = web.ServerRunner(server, shutdown_timeout=SHUTDOWN_SECONDS)
     await runner.setup()
     try:
         try:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 
@@ -28,15 +27,6 @@ Inspect = Callable[[web.BaseRequest, Key, str], Awaitable[web.StreamResponse]]
 """Answers a request for `/NAMESPACE/BROKER/VERB`."""
 
 
-def _is_our_fault(record: logging.LogRecord) -> bool:
-    """aiohttp would log what it cannot parse, which may be a credential or part of an event. The sender is told."""
-    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
-
-
-_server_log = logging.getLogger("aiohttp.server.events")
-_server_log.addFilter(_is_our_fault)
-
-
 class Ingress:
     def __init__(self, exchange: Exchange, inspect: Inspect) -> None:
         self._exchange = exchange
@@ -45,7 +35,7 @@ class Ingress:
 
     def listening(self, host: str | None, port: int) -> AbstractAsyncContextManager[int]:
         """Serves during the block, and yields the port."""
-        return listening("events", self._respond, host, port, max_field_size=MAX_ATTRIBUTE_BYTES, logger=_server_log)
+        return listening("events", self._respond, host, port, max_field_size=MAX_ATTRIBUTE_BYTES)
 
     async def _respond(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
