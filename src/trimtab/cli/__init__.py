@@ -9,6 +9,7 @@ from trimtab.cli.local import down, env, status, up
 from trimtab.cli.manifests import manifests
 from trimtab.cli.run import run
 from trimtab.cli.why import why
+from trimtab.cli.simulate import record, simulate
 from trimtab.kube.errors import KubeError, UsageError
 from trimtab.kube.text import printable
 
@@ -20,6 +21,8 @@ app.command()(env)
 app.command()(run)
 app.command()(manifests)
 app.command()(why)
+queue.app.command()(simulate)
+queue.app.command()(record)
 app.add_typer(queue.app, name="queue")
 app.add_typer(events.app, name="events")
 app.add_typer(kafka_users.app, name="kafka-users")

@@ -55,7 +55,7 @@ def load_documents(data: bytes | str, source: str) -> list[Any]:
     if len(data) > MAX_BYTES:
         raise UsageError(f"{source} is larger than {MAX_BYTES // 2**20} MiB")
     # Files that were joined with `cat` have a byte-order mark at the start of each.
-    text = _text(data, source).removeprefix("\ufeff").replace("\n\ufeff", "\n")
+    text = decode_text(data, source).removeprefix("\ufeff").replace("\n\ufeff", "\n")
     try:
         documents = _json_documents(text) or _YamlReader(text, source).documents()
     except yaml.MarkedYAMLError as error:
@@ -105,7 +105,7 @@ def _source(path: Path | str) -> str:
     return "standard input" if str(path) == "-" else str(path)
 
 
-def _text(data: bytes | str, source: str) -> str:
+def decode_text(data: bytes | str, source: str) -> str:
     if isinstance(data, str):
         return data
     try:
