@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from trimtab.cli.options import Kubeconfig, KubeContext
+from trimtab.kube.errors import UsageError
 
 Operators = Annotated[
     list[str], typer.Argument(metavar="OPERATOR...", help="queue, eventing, kafka-users, FILE.py or MODULE:NAME.")
@@ -16,6 +17,9 @@ Config = Annotated[Path | None, typer.Option(help="A Kueue Configuration file, f
 def run(
     operators: Operators,
     config: Config = None,
+    shadow: Annotated[
+        bool, typer.Option("--shadow", help="For queue: write nothing, and log where Kueue decides differently.")
+    ] = False,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
     webhook_url: Annotated[
@@ -41,9 +45,12 @@ def run(
     from trimtab.runtime.operator import Launch
     from trimtab.runtime.process import run_until_signalled
 
+    if shadow and operators != ["queue"]:
+        raise UsageError("--shadow is for the queue operator alone")
     configure_logs(readable=log_format == "text" if log_format else sys.stderr.isatty())
     credentials = load_credentials(kubeconfig, context)
-    loaded = load_operators(operators, Launch(config, (), credentials.in_cluster, credentials.namespace))
+    names = ["trimtab.queue.shadow"] if shadow else operators
+    loaded = load_operators(names, Launch(config, (), credentials.in_cluster, credentials.namespace))
     if log_level:
         set_log_level(log_level)
     run_until_signalled(overridden(loaded, webhook_url, probe_address, metrics_address), credentials)

@@ -1,4 +1,4 @@
-"""A simulation against the operator itself, on a real API server."""
+"""A simulation, a recording and a shadow, all of one run of the operator on a real API server."""
 
 import asyncio
 import json
@@ -25,11 +25,12 @@ def plane(start_plane):
     return start_plane()
 
 
-async def test_admissions_agree_with_a_live_run_which_can_be_recorded(plane, client, run_operator, tmp_path):
+async def test_all_agree_with_a_live_run(plane, client, proxy, run_operator, trimtab_run, tmp_path):
     """The live cluster gets the same submissions and endings, one by one, and must hold the same jobs after each."""
     replay = played(QUEUES, HISTORY)
     assert sum(run.preempted_by is not None for run in replay.runs) >= 2
     await run_operator(operator(Launch()))
+    shadow = trimtab_run("queue", "--shadow", kubeconfig=proxy.kubeconfig)
     for obj in FLAVOR, *QUEUES:
         await client.create(obj)
     for name in "xy":
@@ -45,6 +46,7 @@ async def test_admissions_agree_with_a_live_run_which_can_be_recorded(plane, cli
             await change(evicted.name, lambda workload: transitions.release_quota(workload, now()))
         return {int(each.name) for each in workloads if states.holds_quota(each)}
 
+    await eventually(lambda: "shadowing" in shadow.output())
     with opened(tmp_path / "recording") as file:
         recording = await run_operator(recorder(file))
         writer = recording.cluster.writer
@@ -71,3 +73,9 @@ async def test_admissions_agree_with_a_live_run_which_can_be_recorded(plane, cli
     process = await asyncio.create_subprocess_exec(sys.executable, *command, stdout=asyncio.subprocess.PIPE)
     total = json.loads((await process.communicate())[0])["total"]["before"]
     assert (total["jobs"], total["neverAdmitted"]) == (7, 1)
+
+    await asyncio.to_thread(shadow.stop)
+    [summary] = [json.loads(line) for line in shadow.output().splitlines() if '"compared"' in line]
+    preemptions = sum(run.preempted_by is not None for run in replay.runs)
+    assert (summary["same"], summary["different"]) == (len(replay.runs) + preemptions, 0)
+    assert {request.method for request in proxy.requests} == {"GET"}

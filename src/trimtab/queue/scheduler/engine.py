@@ -217,6 +217,12 @@ class Scheduler:
         while self.advance(now):
             pass
 
+    def reconsider(self, tree: Tree) -> None:
+        """Drops the plans that nobody has taken, so that they are made afresh from all that is known now."""
+        self._books.withdraw_all(tree)
+        self._note_change(tree)
+        self._books.stir(tree)
+
     @property
     def next_due(self) -> float:
         """When `advance` has work, if nothing changes before."""
