@@ -10,6 +10,7 @@ from trimtab.cli.manifests import manifests
 from trimtab.cli.run import run
 from trimtab.cli.why import why
 from trimtab.cli.simulate import record, simulate
+from trimtab.cli.top import top
 from trimtab.kube.errors import KubeError, UsageError
 from trimtab.kube.text import printable
 
@@ -21,6 +22,7 @@ app.command()(env)
 app.command()(run)
 app.command()(manifests)
 app.command()(why)
+app.command()(top)
 queue.app.command()(simulate)
 queue.app.command()(record)
 app.add_typer(queue.app, name="queue")
