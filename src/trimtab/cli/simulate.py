@@ -17,7 +17,6 @@ from trimtab.kube.text import printable
 if TYPE_CHECKING:
     from trimtab.kube.client import Client
     from trimtab.kube.resource import Resource
-    from trimtab.queue.simulation.replay import Replay
     from trimtab.queue.simulation.report import Report
     from trimtab.queue.why.snapshot import Snapshot
 
@@ -54,7 +53,7 @@ def simulate(
     from trimtab.queue.config import load
     from trimtab.queue.simulation.history import completed, history_of
     from trimtab.queue.simulation.inputs import read_history, read_objects
-    from trimtab.queue.simulation.replay import Replay
+    from trimtab.queue.simulation.parallel import play
     from trimtab.queue.simulation.report import compare
     from trimtab.queue.simulation.setting import Setting
 
@@ -73,8 +72,9 @@ def simulate(
     settings = [Setting(configuration, objects, jobs)]
     if change or new_config:
         settings.append(Setting(load(new_config) if new_config else configuration, [*objects, *changes], jobs))
-    replays = [Replay(setting, jobs, resuming=checkpoints) for setting in settings]
-    _play(replays)
+    length = len(settings) * len(jobs)
+    with typer.progressbar(length=length, label="Replaying", file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+        replays = play(settings, jobs, checkpoints, bar.update)
     _show(compare(replays, (*caveats, *notes)), output, html)
 
 
@@ -110,13 +110,6 @@ async def _read_cluster(client: Client, config: Path | None) -> tuple[Snapshot, 
     with suppress(Forbidden, NotFound):
         objects += await client.list(WorkloadPriorityClass)
     return snapshot, objects
-
-
-def _play(replays: list[Replay]) -> None:
-    length = sum(len(replay.jobs) for replay in replays)
-    with typer.progressbar(length=length, label="Replaying", file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
-        for replay in replays:
-            replay.play(bar.update)
 
 
 def _show(report: Report, output: Format, html: Path | None) -> None:

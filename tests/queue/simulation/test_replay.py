@@ -15,6 +15,7 @@ from trimtab.queue.api import LocalQueue, WorkloadPriorityClass
 from trimtab.queue.config import Configuration
 from trimtab.queue.config.reading import read_configuration
 from trimtab.queue.simulation.page import page
+from trimtab.queue.simulation.parallel import play
 from trimtab.queue.simulation.report import compare
 
 EXAMPLE = Path(__file__).parents[3] / "examples/simulate"
@@ -96,6 +97,17 @@ def test_every_job_runs_its_time_within_the_quota(rows, fair, resuming):
         assert sum(run.end - run.start for run in (runs if resuming else runs[-1:])) == job.seconds
     for moment in {run.start for run in replay.runs}:
         assert sum(sum(run.usage.values()) for run in replay.runs if run.start <= moment < run.end) <= 6000
+
+
+def test_cohorts_played_side_by_side_come_out_as_when_played_together():
+    history = jobs(*(f"j{n},{'wxyz'[n * n % 11 % 4]},{n // 3},{n % 11},{1 + n % 5},{n % 3}" for n in range(200)))
+    queues = [
+        queue(name, 2, cohortName=cohort, preemption=PREEMPTS) for name, cohort in zip("wxyz", "abab", strict=True)
+    ]
+    together, progress = played(queues, history), []
+    assert len(together.setting.independent(history)) == 2
+    assert compare(play([together.setting], history, False, progress.append)) == compare([together])
+    assert sum(progress) == 200
 
 
 def test_names_stay_text_in_the_page():

@@ -4,7 +4,7 @@ from trimtab.kube.model import convert
 from trimtab.queue.api import ClusterQueue, ResourceFlavor
 from trimtab.queue.config import Configuration
 from trimtab.queue.simulation.history import completed
-from trimtab.queue.simulation.replay import Replay
+from trimtab.queue.simulation.replay import Played, Replay
 from trimtab.queue.simulation.setting import Setting
 from trimtab.queue.simulation.sheet import read_sheet
 
@@ -23,6 +23,5 @@ def jobs(*rows, header="name,queue,submitted,duration,cpu,priority"):
 
 
 def played(objects, history, config=None, **options):
-    replay = Replay(Setting(config or Configuration(), [FLAVOR, *objects], history), history, **options)
-    replay.play()
-    return replay
+    setting = Setting(config or Configuration(), [FLAVOR, *objects], history)
+    return Played(setting, history, *Replay(setting, history, **options).play(range(len(history)), lambda done: None))

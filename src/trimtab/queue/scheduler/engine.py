@@ -220,7 +220,7 @@ class Scheduler:
     def reconsider(self, tree: Tree) -> None:
         """Drops the plans that nobody has taken, so that they are made afresh from all that is known now."""
         self._books.withdraw_all(tree)
-        self._note_change(tree)
+        tree.truces.pardon()
         self._books.stir(tree)
 
     @property

@@ -57,6 +57,10 @@ class Truces:
         self._changed = True
         return freed
 
+    def pardon(self) -> None:
+        """The preemptions that were counted have only been planned, and are about to be planned again."""
+        self._preemptions.clear()
+
     def expire(self, now: float) -> None:
         if self._changed:
             self._changed = False

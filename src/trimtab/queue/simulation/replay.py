@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from trimtab.queue.api import LocalQueue, Workload, conditions, reasons, transitions
 from trimtab.queue.scheduler import Preempt, Reserve
@@ -41,13 +42,19 @@ class Stuck:
     reason: str
 
 
+class Played(NamedTuple):
+    setting: Setting
+    jobs: Sequence[Job]
+    runs: list[Run]
+    stuck: list[Stuck]
+
+
 class Replay:
     """A preempted job starts again from nothing, unless it is `resuming` from a checkpoint."""
 
     def __init__(self, setting: Setting, jobs: Sequence[Job], resuming: bool = False) -> None:
-        self.setting, self.jobs, self._resuming = setting, jobs, resuming
-        self.runs: list[Run] = []
-        self.stuck: list[Stuck] = []
+        self._setting, self._jobs, self._resuming = setting, jobs, resuming
+        self._runs: list[Run] = []
         self._scheduler, self._intake = setting.snapshot.scheduler()
         self._workloads: dict[int, Workload] = {}
         self._running: dict[int, Run] = {}
@@ -57,27 +64,29 @@ class Replay:
         """With the place of the run."""
         self._next_sample = jobs[0].submitted if jobs and self._scheduler.consumption else math.inf
 
-    def play(self, progress: Callable[[int], object] = lambda jobs: None) -> None:
-        """`jobs` must be in the order of submission. `progress` is told how many more are done."""
-        jobs, ends, arrived, reported = self.jobs, self._ends, 0, 0
+    def play(self, numbers: Sequence[int], progress: Callable[[int], object]) -> tuple[list[Run], list[Stuck]]:
+        """Plays these of the jobs, in the order of their submission. `progress` is told how many more are done."""
+        jobs, ends, arrived, reported = [self._jobs[number] for number in numbers], self._ends, 0, 0
         while arrived < len(jobs) or self._running:
             now = min(jobs[arrived].submitted if arrived < len(jobs) else math.inf, ends[0][0] if ends else math.inf)
             if self._next_sample < now:
                 self._sample(self._next_sample)
                 continue
             while ends and ends[0][0] <= now:
-                self._finish(self.runs[heapq.heappop(ends)[1]])
+                self._finish(self._runs[heapq.heappop(ends)[1]])
             while arrived < len(jobs) and jobs[arrived].submitted <= now:
-                self._store(arrived, self.setting.workload(jobs[arrived], arrived))
+                self._store(numbers[arrived], self._setting.workload(jobs[arrived], numbers[arrived]))
                 arrived += 1
             self._decide(now)
             if (done := arrived - len(self._workloads)) >= reported + _JOBS_PER_REPORT:
                 progress(done - reported)
                 reported = done
+        stuck = []
         for number, workload in self._workloads.items():
             reason = self._scheduler.reason(workload.key)
-            self.stuck.append(Stuck(number, self._waiting(number)[0], reason.message if reason else ""))
+            stuck.append(Stuck(number, self._waiting(number)[0], reason.message if reason else ""))
         progress(len(jobs) - reported)
+        return self._runs, stuck
 
     def _decide(self, now: float) -> None:
         scheduler = self._scheduler
@@ -106,8 +115,8 @@ class Replay:
         since, seconds = self._waiting(number)
         end = now + max(0, min(seconds, decision.ticket.run_limit))
         run = self._running[number] = Run(number, ticket.queue, ticket.grant.usage, since, now, end)
-        heapq.heappush(self._ends, (end, len(self.runs)))
-        self.runs.append(run)
+        heapq.heappush(self._ends, (end, len(self._runs)))
+        self._runs.append(run)
 
     def _preempt(self, decision: Preempt, now: float, at: datetime) -> None:
         number = int(decision.ticket.uid)
@@ -127,13 +136,13 @@ class Replay:
     def _sample(self, now: float) -> None:
         settings = self._scheduler.config.admission_fair_sharing
         assert settings
-        for local in self.setting.snapshot.all(LocalQueue):
+        for local in self._setting.snapshot.all(LocalQueue):
             self._scheduler.sample(local.spec.cluster_queue, local.key, now)
         self._next_sample = now + max(1, settings.usage_sampling_interval.total_seconds())
         self._decide(now)
 
     def _waiting(self, number: int) -> tuple[float, float]:
-        job = self.jobs[number]
+        job = self._jobs[number]
         return self._interrupted.get(number) or (job.submitted, job.seconds)
 
     def _store(self, number: int, workload: Workload) -> None:

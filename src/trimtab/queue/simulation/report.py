@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from trimtab import Model
 from trimtab.queue.scheduler.amounts import Slot
-from trimtab.queue.simulation.replay import Replay, Run, Stuck
+from trimtab.queue.simulation.replay import Played, Run, Stuck
 
 STEPS = 96
 """The equal parts into which time is cut for plotting."""
@@ -79,7 +79,7 @@ class _Span(NamedTuple):
         return tuple(max(0.0, round(a + b, 4)) for a, b in zip(partly[:STEPS], accumulate(rises), strict=False))
 
 
-def compare(replays: Sequence[Replay], notes: Iterable[str] = ()) -> Report:
+def compare(replays: Sequence[Played], notes: Iterable[str] = ()) -> Report:
     """The first is the one before the change. There need not be a second."""
     jobs = replays[0].jobs
     end = max(jobs[-1].submitted, *(max((run.end for run in replay.runs), default=0) for replay in replays))
@@ -113,13 +113,14 @@ def percentile(ordered: Sequence[float], percent: int) -> float | None:
 
 
 class _Measure:
-    def __init__(self, replay: Replay, span: _Span) -> None:
+    def __init__(self, replay: Played, span: _Span) -> None:
         self._replay, self._span, self._quotas = replay, span, replay.setting.quotas()
         self._runs: dict[str, list[Run]] = defaultdict(list)
         self._stuck: dict[str, list[Stuck]] = defaultdict(list)
+        self._all_stuck = sorted(replay.stuck, key=lambda stuck: stuck.job)
         for run in replay.runs:
             self._runs[run.queue].append(run)
-        for stuck in replay.stuck:
+        for stuck in self._all_stuck:
             self._stuck[replay.setting.cluster_queue_of(replay.jobs[stuck.job])].append(stuck)
         self._preempting = Counter(run.preempted_by for run in replay.runs if run.preempted_by)
         self._uses = {name: self._use(self._runs[name], quotas) for name, quotas in self._quotas.items()}
@@ -137,7 +138,7 @@ class _Measure:
             resource: _summed(uses, sum(_in_units(slot, n) for slot, n in shared if slot.resource == resource))
             for resource, uses in by_resource.items()
         }
-        return self._outcome(self._replay.runs, self._replay.stuck, self._preempting.total(), resources)
+        return self._outcome(self._replay.runs, self._all_stuck, self._preempting.total(), resources)
 
     def notes(self) -> Iterator[str]:
         for stuck in filter(None, self._stuck.values()):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from trimtab import Condition, Key, ObjectMeta, Resource, UsageError, replace
@@ -66,6 +66,17 @@ class Setting:
         """Empty if its LocalQueue does not exist."""
         local = self.snapshot.objects[LocalQueue].get(self._routes[job.namespace, job.queue])
         return local.spec.cluster_queue if local else ""
+
+    def independent(self, jobs: Sequence[Job]) -> list[list[int]]:
+        """Their numbers, in groups that cannot affect each other."""
+        scheduler, _ = self.snapshot.scheduler()
+        queues, pods_ready = scheduler.forest.queues, self.snapshot.config.pods_ready
+        shared = (pods_ready and pods_ready.block_admission) or any(q.rules.terrain.levels for q in queues.values())
+        groups = defaultdict(list)
+        for number, job in enumerate(jobs):
+            queue = queues.get(self.cluster_queue_of(job))
+            groups[queue.tree if queue and not shared else None].append(number)
+        return list(groups.values())
 
     def quotas(self) -> dict[str, dict[Slot, int]]:
         return {queue.name: dict(_nominal(queue)) for queue in self.snapshot.all(ClusterQueue)}
