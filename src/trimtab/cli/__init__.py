@@ -8,9 +8,9 @@ from trimtab.cli import events, kafka_users, queue
 from trimtab.cli.local import down, env, status, up
 from trimtab.cli.manifests import manifests
 from trimtab.cli.run import run
-from trimtab.cli.why import why
 from trimtab.cli.simulate import record, simulate
 from trimtab.cli.top import top
+from trimtab.cli.why import why
 from trimtab.kube.errors import KubeError, UsageError
 from trimtab.kube.text import printable
 

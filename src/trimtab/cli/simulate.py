@@ -11,6 +11,7 @@ import typer
 
 from trimtab.cli import options
 from trimtab.cli.options import Format, Kubeconfig, KubeContext, with_client
+from trimtab.cli.targets import ConfigOverride
 from trimtab.kube.errors import UsageError
 from trimtab.kube.text import printable
 
@@ -31,9 +32,7 @@ def simulate(
     history: Annotated[
         Path | None, typer.Option(help="A CSV file or a recording. By default the Workloads beside the queues.")
     ] = None,
-    config: Annotated[
-        Path | None, typer.Option(help="The Configuration as it is. By default that of the queues.")
-    ] = None,
+    config: ConfigOverride = None,
     new_config: Annotated[Path | None, typer.Option(help="The Configuration after the change.")] = None,
     checkpoints: Annotated[
         bool, typer.Option("--checkpoints", help="A preempted job goes on where it was, and does not start again.")

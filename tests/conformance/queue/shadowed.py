@@ -11,8 +11,9 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 import urllib.request
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from trimtab.kube.yaml import read_documents
@@ -64,15 +65,22 @@ def main(log, config, *command):
             stack.callback(process.terminate)
             return process
 
+        def metrics():
+            with suppress(OSError), urllib.request.urlopen(f"http://{address}/metrics") as reply:
+                return reply.read().decode()
+            return ""
+
         def write_counts():
-            with urllib.request.urlopen(f"http://{address}/metrics") as reply:
-                lines = reply.read().decode().splitlines(keepends=True)
+            lines = metrics().splitlines(keepends=True)
             output.writelines(line for line in lines if line.startswith(("rest_client_requests", "trimtab_shadow")))
             output.flush()
 
         flags = f"--config={config}", f"--kubeconfig={kubeconfig}", f"--metrics-address={address}"
-        start(sys.executable, "-m", "trimtab", "run", "queue", "--shadow", *flags, stderr=output)
+        shadow = start(sys.executable, "-m", "trimtab", "run", "queue", "--shadow", *flags, stderr=output)
         stack.callback(write_counts)
+        while "trimtab_shadow" not in metrics():
+            assert shadow.poll() is None, f"the shadow has ended; see {log}"
+            time.sleep(0.1)
         return start(*command).wait()
 
 

@@ -22,7 +22,8 @@ from trimtab.queue.webhooks.quotas import cluster_queue_faults, cohort_faults, f
 
 MAX_HISTORY_BYTES = 2**30
 
-_KINDS = {(kind.api.group, kind.api.kind): kind for kind in (*KINDS, WorkloadPriorityClass)}
+_READ: tuple[type[Resource], ...] = (*KINDS, WorkloadPriorityClass)
+_KINDS = {(kind.api.group, kind.api.kind): kind for kind in _READ}
 _FAULTS: dict[type[Resource], Callable[[Any], Faults]] = {
     ClusterQueue: cluster_queue_faults,
     Cohort: cohort_faults,
