@@ -3,6 +3,7 @@ from datetime import datetime
 import pytest
 
 from tests.queue.multikueue.fleet import LOST_SECONDS, POD, condition, flattened
+from trimtab import now
 from trimtab.testing import consistently, eventually
 
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
@@ -68,15 +69,15 @@ async def test_a_job_evicted_while_its_worker_is_cut_off_waits_for_it(fleet, ten
     def connection():
         return fleet.manager.call("GET", "multikueueclusters", "east")["status"]["conditions"][0]
 
+    since = now()
     with fleet.proxies["east"].answer(503):
         await eventually(lambda: connection()["status"], equals="False")
         manager.set_active(False)
         await eventually(lambda: condition(manager.workload(), "Evicted"))
         manager.set_active(True)
         await eventually(west.running, equals=["train"])
-        since = datetime.fromisoformat(connection()["lastTransitionTime"])
         made = datetime.fromisoformat(west.get("jobs", "train")["metadata"]["creationTimestamp"])
-        assert (made - since).total_seconds() >= LOST_SECONDS / 2
+        assert (made - since).total_seconds() >= LOST_SECONDS
     await is_empty(east)
 
 
@@ -213,8 +214,8 @@ async def test_a_custom_kind_from_the_configuration_is_dispatched(tenants):
     await eventually(lambda: manager.get("renders", "film")["status"], equals={"done": 7})
     manager.patch("workloads", "film", {"spec": {"priority": 5}})
     await eventually(lambda: east.get("workloads", "film")["spec"]["priority"], equals=5)
+    # Nothing on the worker owns such a job, so nothing will say that it has stopped.
     manager.delete("workloads", "film")
-    manager.delete("renders", "film")
     await is_empty(east, kind="renders")
 
 

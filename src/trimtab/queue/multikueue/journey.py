@@ -109,7 +109,7 @@ class Journey(Survey):
             await self._say(
                 Verdict("Pending", f"It is being stopped on {', '.join([each.name for each in leftovers])}")
             )
-            await together(site.stop() if site.may_have_pods else self.clear(site) for site in leftovers)
+            await together(site.stop() if self.awaits(site) else self.clear(site) for site in leftovers)
             return
         if not self.home and (doubted := self.in_doubt()):
             await self._say(Verdict("Pending", f"It may still run on {', '.join(doubted)}, which cannot be reached"))

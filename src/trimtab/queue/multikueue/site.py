@@ -38,12 +38,6 @@ class Site:
         """Whether a job is there that nobody has deleted."""
         return not all(job.deleting for job in self.jobs.values())
 
-    @property
-    def may_have_pods(self) -> bool:
-        """The worker gives the quota back only once they are gone."""
-        copy = self.copy
-        return self.runs and copy is not None and states.is_reserved(copy) and not states.is_finished(copy)
-
     def stands_for(self, workload: Workload) -> bool:
         """Whether the copy is of this very Workload, and differs from it in nothing that cannot be updated."""
         if (copy := self.copy) is None or copy.deleting:

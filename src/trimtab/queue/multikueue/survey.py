@@ -11,10 +11,10 @@ from typing import Any
 
 from prometheus_client import Counter
 
-from trimtab import Context, Json, Key, KubeError, NotFound, together
+from trimtab import Context, Json, Key, KubeError, NotFound, now, together
 from trimtab.kube.diff import merge_patch
 from trimtab.kube.model import plain
-from trimtab.queue.api import Workload
+from trimtab.queue.api import Workload, conditions, states
 from trimtab.queue.config import Configuration
 from trimtab.queue.jobs import Framework
 from trimtab.queue.jobs.view import JobView
@@ -109,10 +109,23 @@ class Survey:
                 self.ctx.requeue(after=patience)
         return names
 
+    def awaits(self, site: Site) -> bool:
+        """Whether that worker is still given time to stop the pods. It gives their quota back once they are gone."""
+        copy = site.copy
+        if not (site.runs and copy and states.is_reserved(copy)) or states.is_finished(copy):
+            return False
+        evicted = states.since(copy, conditions.EVICTED)
+        if evicted is None:
+            return True
+        left = evicted + self.means.config.file.multi_kueue.worker_lost_timeout - now()
+        if waiting := left > timedelta(0):
+            self.ctx.requeue(after=left)
+        return waiting
+
     async def withdraw(self) -> None:
         """Removes everything from the workers, but for a job that another Workload keeps there."""
         homeless = self.home is None and bool(self.unfinished())
-        stopping = [site for site in self.sites.values() if homeless and site.may_have_pods]
+        stopping = [site for site in self.sites.values() if homeless and self.awaits(site)]
         if homeless and not stopping and not self.in_doubt():
             await self.come_to_rest()
         await together(site.stop() if site in stopping else self.clear(site) for site in self.sites.values())
