@@ -15,6 +15,7 @@ from tests.conformance.eventing.stage import SYSTEM_NAMESPACE, Stage, free_form_
 from tests.conformance.eventing.subscribers import encode
 from trimtab import Client, Key, listening, load_credentials
 from trimtab.eventing.access import HEADER, proof
+from trimtab.eventing.why import why_trigger
 from trimtab.testing import consistently, eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -153,6 +154,8 @@ async def test_send_backlog_and_replay(case, tmp_path):
 
     await eventually(parked, equals=[2])
     assert re.search(r"default +a +0 +2 +0 .* subscriber: answered 400", await command(case, "backlog"))
+    async with Client(load_credentials(case.stage.plane.kubeconfig)) as client:
+        assert "subscriber: answered 400" in (await why_trigger(client, "a", case.namespace)).text()
     assert "no Trigger b" in await command(case, "replay", "--trigger", "b", fails=True)
     assert (await command(case, "replay", "--trigger", "a")).split() == ["TRIGGER", "REPLAYED", "a", "2"]
     await case.step_received({"a": [{"id": "~e[12]", "times": 4}]}, stays=0)

@@ -18,17 +18,19 @@ from trimtab.kube.yaml import load_documents
 from trimtab.queue.api import AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology, Workload
 from trimtab.queue.config import DEFAULT_NAMESPACE, Configuration, load
 from trimtab.queue.config.reading import read_configuration
-from trimtab.queue.scheduler import KINDS, Intake, Scheduler
+from trimtab.queue.devices import DEVICE_KINDS
+from trimtab.queue.scheduler import KINDS, Intake, Scheduler, kinds_for
 from trimtab.queue.scheduler.engine import GRACE_SECONDS
 
 _CONFIG_MAPS = {"trimtab-queue": "config.yaml", "kueue-manager-config": "controller_manager_config.yaml"}
+_ALL_KINDS = (*DEVICE_KINDS, *KINDS)
 _FOR_TOPOLOGIES = (Node, Pod)
 
 
 @dataclass
 class Snapshot:
     config: Configuration
-    objects: dict[type[Resource], dict[Key, Any]] = field(default_factory=lambda: {kind: {} for kind in KINDS})
+    objects: dict[type[Resource], dict[Key, Any]] = field(default_factory=lambda: {kind: {} for kind in _ALL_KINDS})
     malformed: list[tuple[type[Resource], Malformed]] = field(default_factory=list)
     denied: set[type[Resource]] = field(default_factory=set)
     """The kinds that the user may not list in the whole cluster."""
@@ -49,8 +51,9 @@ class Snapshot:
         snapshot = cls(load(config_file))
         reads = [snapshot._list(client, kind, namespace) for kind in KINDS if kind not in _FOR_TOPOLOGIES]
         await asyncio.gather(*reads, *([] if config_file else [snapshot._read_config(client)]))
-        if snapshot._has_topologies:
-            await asyncio.gather(*(snapshot._list(client, kind, namespace) for kind in _FOR_TOPOLOGIES))
+        further = [kind for kind in kinds_for(snapshot.config) if kind not in KINDS]
+        further += _FOR_TOPOLOGIES if snapshot._has_topologies else ()
+        await asyncio.gather(*(snapshot._list(client, kind, namespace) for kind in further))
         return snapshot
 
     def all(self, kind: type[R]) -> list[R]:
@@ -64,7 +67,7 @@ class Snapshot:
         """Whether the user may read enough for the scheduler to come to the operator's decisions."""
         specs = [queue.spec for queue in self.all(ClusterQueue)]
         matters: dict[type[Resource], bool] = {
-            **dict.fromkeys((Workload, LocalQueue, ClusterQueue, ResourceFlavor), True),
+            **dict.fromkeys((Workload, LocalQueue, ClusterQueue, ResourceFlavor, *DEVICE_KINDS), True),
             **dict.fromkeys((Topology, *_FOR_TOPOLOGIES), self._has_topologies),
             Cohort: any(spec.cohort_name for spec in specs),
             AdmissionCheck: any(spec.check_rules for spec in specs),
@@ -78,7 +81,7 @@ class Snapshot:
 
     @property
     def caveats(self) -> tuple[str, ...]:
-        denied = ", ".join(kind.api.resource for kind in KINDS if kind in self.denied)
+        denied = ", ".join(kind.api.resource for kind in _ALL_KINDS if kind in self.denied)
         narrow = denied and f"Your rights are too narrow to list these in the whole cluster: {denied}"
         return tuple(filter(None, (narrow, self.config_caveat)))
 
@@ -86,7 +89,7 @@ class Snapshot:
         """A new one that has been told all this, and has decided nothing yet."""
         scheduler = Scheduler(self.config, grace)
         intake = Intake(self.config, scheduler)
-        for kind in KINDS:
+        for kind in kinds_for(self.config):
             for obj in self.objects[kind].values():
                 intake.observe(None, obj)
         for kind, malformed in self.malformed:
