@@ -38,7 +38,7 @@ def intercepted(plane):
     return {name for rule in rules if rule["apiGroups"] != ["kueue.x-k8s.io"] for name in rule["resources"]}
 
 
-async def test_while_it_is_down_only_what_would_be_queued_is_refused(plane, team):
+async def test_while_it_is_down_only_what_needs_a_review_is_refused(plane, team):
     defaulted = new_team(plane)
     with queue_operator(plane, ["batch/job", "pod"]):
         assert intercepted(plane) == {"jobs", "pods"}
@@ -53,6 +53,17 @@ async def test_while_it_is_down_only_what_would_be_queued_is_refused(plane, team
     team.create("Pod", "free", pod()["spec"])
     team.patch("Job", "free", metadata={"labels": {"app": "edited"}})
     team.patch("Job", "running", spec={"activeDeadlineSeconds": 600})
+    held = JOB | {"suspend": True}
+    team.submit("Job", "held", held)
+    for spec, labels, annotations in (
+        (held, {QUEUE: "misspelt"}, None),
+        (held, {f"{KUEUE}priority-class": "high"}, None),
+        (held, None, {f"{KUEUE}elastic-job": "true"}),
+        (held | {"template": pod(priorityClassName="high")}, None, None),
+        (held | {"template": pod() | {"metadata": {"annotations": {f"{KUEUE}podset-slice-size": "0"}}}}, None, None),
+    ):
+        with pytest.raises(KubeError, match="failed calling webhook"):
+            team.submit("Job", "unchecked", spec, labels, annotations=annotations)
     for kind, spec in (("Job", JOB), ("Pod", pod()["spec"])):
         with pytest.raises(KubeError, match="failed calling webhook"):
             team.submit(kind, "queued", spec)
@@ -61,7 +72,7 @@ async def test_while_it_is_down_only_what_would_be_queued_is_refused(plane, team
         team.delete(kind, "deleted")
 
     with queue_operator(plane, ["batch/job", "pod"]):
-        await eventually(team.stages, equals=["Admitted", "Finished", "Finished"])
+        await eventually(team.stages, equals=["Admitted", "Admitted", "Finished", "Finished"])
         await eventually(lambda: not team.exists("Pod", "deleted"))
 
 

@@ -83,6 +83,9 @@ class Framework(Document):
     spec_changed: ClassVar[str] = "object.?spec != oldObject.?spec"
     """CEL for an update that `faults` or `change_faults` could object to. Labels and annotations are always watched."""
 
+    submitted_in_order: ClassVar[str | None] = None
+    """CEL for a new job that is suspended, and whose spec holds nothing to check. It then needs no webhook call."""
+
     def __init_subclass__(cls, api: str = "", kind: str = "", name: str = "", **names: Any) -> None:
         if api:
             cls.view = view_of(api, kind or cls.__name__, **names)

@@ -43,6 +43,7 @@ def rights_on(kind: type[Resource]) -> list[Right]:
     return [
         Right(kind, "get patch delete"),
         Right(kind, "patch", subresource="status"),
+        Right(kind, "update", subresource="finalizers"),  # for an owner reference that blocks deletion
     ]
 
 

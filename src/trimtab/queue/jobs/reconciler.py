@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from trimtab import Conflict, Context, Controller, Json, Key, Priority, Stalled, by_owner, replace
+from trimtab import Cache, Conflict, Context, Controller, Json, Key, Priority, Stalled, Watch, by_owner, replace
 from trimtab.kube.builtin.core import Namespace
 from trimtab.kube.diff import merge_patch
 from trimtab.kube.model import plain
@@ -37,7 +38,7 @@ class JobPass(Lifecycle):
     async def run(self) -> None:
         obj, job = self.obj, self.job
         owned = []
-        for workload in workloads.controlled_by(self.ctx, job.view, obj.namespace, obj.name):
+        for workload in workloads.controlled_by(self.ctx.cluster.cache, job.view, obj.namespace, obj.name):
             if obj.uid in (owner.uid for owner in workload.metadata.owner_references):
                 owned.append(workload)
             else:
@@ -282,6 +283,19 @@ async def orphan(ctx: Context[Any], kind: type[JobView], workload: Workload) -> 
     await workloads.finish(ctx, workload, reasons.OWNER_NOT_FOUND, "Its job no longer exists")
 
 
+def _jobs_concerned(kind: type[JobView], old: Workload | None, new: Workload | None, cache: Cache) -> Iterator[Key]:
+    """A job has nothing to do when its Workload has just been made, or is only told why it waits."""
+    for workload in filter(None, (old, new)):
+        owner = workload.metadata.controller
+        if owner is None or not owner.is_a(kind):
+            continue
+        job = cache.get(kind, owner.name, workload.namespace)
+        same_request = old is None or (new is not None and old.metadata.generation == new.metadata.generation)
+        waits = new is not None and all(_is_pending(each) and not states.is_evicted(each) for each in (workload, new))
+        if not (job and job.uid == workload.metadata.labels.get(keys.JOB_UID) and same_request and waits):
+            yield Key(workload.namespace, owner.name)
+
+
 def job_controller(
     integrations: Integrations,
     kind: type[Framework],
@@ -289,8 +303,7 @@ def job_controller(
 ) -> Controller[JobView]:
     controller = Controller(
         kind.view,
-        owns=[Workload],
-        watches=[Namespace, *lifecycle.KINDS_READ, *kind.reads],
+        watches=[Watch(Workload, partial(_jobs_concerned, kind.view)), Namespace, *lifecycle.KINDS_READ, *kind.reads],
         while_deleting=True,
         rights=[*workloads.RIGHTS, *lifecycle.rights_on(kind.view), *integrations.rights],
     )
@@ -301,7 +314,7 @@ def job_controller(
 
     @controller.gone
     async def gone(key: Key, ctx: Context[JobView]) -> None:
-        for workload in workloads.controlled_by(ctx, kind.view, key.namespace, key.name):
+        for workload in workloads.controlled_by(ctx.cluster.cache, kind.view, key.namespace, key.name):
             await orphan(ctx, kind.view, workload)
 
     return controller

@@ -11,6 +11,7 @@ from trimtab import Cache, Denied, Index, Resource, Review, Selection, Webhook, 
 from trimtab.kube.builtin.pods import PriorityClass
 from trimtab.queue.api import AdmissionCheck, ClusterQueue, LocalQueue, WorkloadPriorityClass, keys
 from trimtab.queue.jobs import validation, workloads
+from trimtab.queue.jobs.cel import asks_nothing, carries
 from trimtab.queue.jobs.document import Unqueueable
 from trimtab.queue.jobs.framework import Framework, Missing
 from trimtab.queue.jobs.integrations import Integrations, OwnerGone
@@ -18,8 +19,9 @@ from trimtab.queue.jobs.podsets import pod_sets, quote_fractions
 from trimtab.queue.jobs.view import JobView
 from trimtab.queue.webhooks.faults import gate_faults
 
+# A CEL expression is limited in length. Beyond these, the webhook is called where it need not be.
 MOST_LISTED_NAMESPACES = 1000
-"""A CEL expression is limited in length, so with more default queues than this every namespace is reviewed."""
+MOST_LISTED_QUEUES = 500
 
 _KINDS_READ: tuple[type[Resource], ...] = (
     LocalQueue,
@@ -39,11 +41,6 @@ def _name(queue: LocalQueue) -> Iterable[Hashable]:
 
 
 _QUEUES_BY_NAME = Index(LocalQueue, _name)
-
-
-def carries(field: str, key: str, obj: str = "object") -> str:
-    """CEL for whether an object has a label or an annotation."""
-    return f"{obj}.metadata.?{field}[?'{key}'].hasValue()"
 
 
 class JobWebhooks:
@@ -77,7 +74,27 @@ class JobWebhooks:
         return f"{labelled} || request.namespace in {json.dumps(defaulted)}" if defaulted else labelled
 
     def _submissions(self, cache: Cache) -> Selection:
-        return Selection(self.config.managed_namespaces, conditions={"queued": self.concerns_us(cache)})
+        conditions = {"queued": self.concerns_us(cache)}
+        if harmless := self._harmless(cache):
+            conditions["needs-review"] = f"!({harmless})"
+        return Selection(self.config.managed_namespaces, conditions=conditions)
+
+    def _harmless(self, cache: Cache) -> str | None:
+        """CEL for a job that a review would neither change, refuse nor warn about, if there can be such a job."""
+        queues = cache.list(LocalQueue)
+        if not self.kind.submitted_in_order or not 0 < len(queues) <= MOST_LISTED_QUEUES:
+            return None
+        if self.config.enabled("WorkloadPriorityClassDefaulting") or any(map(_dispatches, cache.list(AdmissionCheck))):
+            return None
+        queue = f"request.namespace + '/' + object.metadata.?labels[?'{keys.QUEUE_NAME}'].orValue('')"
+        return " && ".join(
+            [
+                self.kind.submitted_in_order,
+                asks_nothing("object.metadata.?annotations"),
+                asks_nothing("object.metadata.?labels", but=keys.QUEUE_NAME),
+                f"{queue} in {json.dumps(sorted(str(each.key) for each in queues))}",
+            ]
+        )
 
     def is_queued(self) -> str:
         """CEL for whether an object that is being updated is queued, before or after."""
@@ -143,9 +160,7 @@ class JobWebhooks:
         local = cache.get(LocalQueue, job.queue, review.namespace)
         queue = cache.get(ClusterQueue, local.spec.cluster_queue) if local else None
         checks = (cache.get(AdmissionCheck, rule.name) for rule in (queue.spec.check_rules if queue else ()))
-        dispatched = self.config.enabled("MultiKueue") and any(
-            check and check.spec and check.spec.controller_name == keys.MULTIKUEUE_CONTROLLER for check in checks
-        )
+        dispatched = self.config.enabled("MultiKueue") and any(map(_dispatches, checks))
         if dispatched and job.managed_by_field and job.find(job.managed_by_field) in (None, job.own_controller):
             job.put(job.managed_by_field, keys.MULTIKUEUE_CONTROLLER)
 
@@ -169,6 +184,10 @@ class JobWebhooks:
                 workloads.priority_of(review.cluster.cache, job, wanted)
         except Missing as missing:  # it may be on its way, in the same `kubectl apply`
             review.warn(str(missing))
+
+
+def _dispatches(check: AdmissionCheck | None) -> bool:
+    return check is not None and check.spec is not None and check.spec.controller_name == keys.MULTIKUEUE_CONTROLLER
 
 
 def _has_default_queue(review: Review[JobView]) -> bool:

@@ -54,9 +54,9 @@ def _controller(workload: Workload) -> Iterable[Hashable]:
 _BY_CONTROLLER = Index(Workload, _controller)
 
 
-def controlled_by(ctx: Context[Any], kind: type[Resource], namespace: str, name: str) -> list[Workload]:
+def controlled_by(cache: Cache, kind: type[Resource], namespace: str, name: str) -> list[Workload]:
     """The Workloads of every job that has had this name, oldest first."""
-    found = ctx.lookup(_BY_CONTROLLER, (namespace, kind.api.group, kind.api.kind, name))
+    found = cache.lookup(_BY_CONTROLLER, (namespace, kind.api.group, kind.api.kind, name))
     return sorted(found, key=lambda workload: (workload.metadata.creation_timestamp, workload.uid))
 
 

@@ -8,6 +8,7 @@ from typing import Self
 from trimtab.queue.api import PodSet, keys
 from trimtab.queue.api.workload import MAIN_POD_SET
 from trimtab.queue.jobs import topology
+from trimtab.queue.jobs.cel import asks_nothing
 from trimtab.queue.jobs.document import Document, truth, whole_number
 from trimtab.queue.jobs.framework import Framework, Role
 from trimtab.queue.jobs.placement import Placement
@@ -46,6 +47,10 @@ class Job(Framework, api="batch/v1"):
     succeeded_condition = "Complete"
     managed_by_field, own_controller = "spec.managedBy", "kubernetes.io/job-controller"
     can_be_elastic = True
+    submitted_in_order = (
+        "object.spec.?suspend.orValue(false) && !object.spec.?template.?spec.?priorityClassName.hasValue()"
+        f" && {asks_nothing('object.spec.?template.?metadata.?annotations')}"
+    )
     spec_changed = (
         "object.spec.?parallelism != oldObject.spec.?parallelism"
         f" || object.spec.?completions != oldObject.spec.?completions || {_TOPOLOGY_CHANGED}"

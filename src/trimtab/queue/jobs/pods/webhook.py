@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from trimtab import Cache, Review
 from trimtab.queue.api import keys
+from trimtab.queue.jobs.cel import carries
 from trimtab.queue.jobs.framework import Framework
 from trimtab.queue.jobs.view import JobView
-from trimtab.queue.jobs.webhook import JobWebhooks, carries
+from trimtab.queue.jobs.webhook import JobWebhooks
 
 
 class PodWebhooks(JobWebhooks):
