@@ -6,18 +6,28 @@ from base64 import b64decode
 
 from tests.kafka_users.installing import VERSIONS, serve_kafka_users
 from tests.kafka_users.samples import binding, rule
+from trimtab import Key
 from trimtab.kafka_users.controller import Users
 from trimtab.kafka_users.ledger import PAGE_SIZE
+from trimtab.kube.builtin.core import Secret
 from trimtab.testing import eventually
 
 OFTEN = {"FULL_RECONCILIATION_INTERVAL_MS": 100}
 FULL = {"acls": [rule("orders", "Read")], "quotas": {"producerByteRate": 1024}}
+PAUSED = {"annotations": {"strimzi.io/pause-reconciliation": "true"}}
 NOTHING = {"acls": set(), "quotas": {}, "scram": set()}
 
 
 def recorded(site):
     pages = (json.loads(b64decode(page["data"]["ledger.json"])) for page in site.ledger())
     return {name for page in pages for name in page["users"]}
+
+
+def lose_the_ledger(site):
+    names = [page["metadata"]["name"] for page in site.ledger()]
+    for name in names:
+        site.plane.request("DELETE", f"{site.secrets}/{name}")
+    return names
 
 
 def make_by_hand(broker, name):
@@ -69,6 +79,54 @@ async def test_a_foreign_secret_is_not_overwritten_and_kafka_gets_no_password(si
     site.delete("app")
     await eventually(lambda: recorded(site), equals=set())
     assert site.secret("app") == secret
+
+
+async def test_deleting_a_user_that_never_took_effect_spares_its_namesake_in_kafka(site, broker):
+    for name in ("clashes", "waits", "unwritable", "paused"):
+        make_by_hand(broker, name)
+    await eventually(lambda: [len(part) for part in broker.state().values()], equals=[4, 4, 4])
+    before = broker.state()
+    site.create_secret("clashes", {"password": "the database's"})
+    site.create("clashes")
+    site.create("waits", password_from="nowhere")
+    site.create("unwritable", template={"secret": {"metadata": {"labels": {"not a key": "x"}}}})
+    site.create("paused", metadata=PAUSED)
+    await site.start(**OFTEN)
+    await eventually(lambda: site.user("paused")["status"])
+    for name in ("clashes", "waits", "unwritable"):
+        await site.settled(name, "NotReady")
+        site.delete(name)
+    site.delete("paused")
+    await site.periodic_passes(2)
+    assert (broker.state(), site.ledger()) == (before, [])
+
+
+async def test_users_taken_over_while_paused_or_failing_are_erased_all_the_same(site, broker):
+    site.create_secret("vault", {"password": "given"})
+    await site.start()
+    await site.ready("paused", None, **FULL)
+    await site.ready("fails", password_from="vault", **FULL)
+    site.edit("paused", metadata=PAUSED)
+    site.plane.request("DELETE", f"{site.secrets}/vault")
+    await site.settled("paused", "ReconciliationPaused")
+    await site.settled("fails", "NotReady")
+    await site.operator.stop()
+    lose_the_ledger(site)
+    await site.start()
+    await eventually(lambda: recorded(site), equals={"paused", "fails"})
+    site.delete("paused")
+    site.delete("fails")
+    await eventually(broker.state, equals=NOTHING)
+
+
+async def test_a_user_deleted_just_after_the_ledger_was_lost_cannot_log_in(site):
+    await site.start(FULL_RECONCILIATION_INTERVAL_MS=10**9)
+    data = await site.ready("app")
+    await site.logs_in("app")
+    [page] = lose_the_ledger(site)
+    await eventually(lambda: site.operator.cluster.cache.get(Secret, Key(site.namespace, page)) is None)
+    site.delete("app")
+    await site.logs_in("app", data, expected=False)
 
 
 async def test_a_secret_that_cannot_be_written_leaves_no_lost_password_in_kafka(site, broker):

@@ -1,6 +1,6 @@
 """One pass over a KafkaUser.
 
-The order makes a crash at any point harmless: first the ledger and the Secret, then Kafka, then the status.
+The order makes a crash at any point harmless: first the Secret and the ledger, then Kafka, then the status.
 Kafka so never holds a password that no Secret has, nor anything of ours that the ledger does not know.
 """
 
@@ -32,7 +32,7 @@ from trimtab.kafka_users.api import KafkaUser, KafkaUserStatus, usernames
 from trimtab.kafka_users.batching import all_of
 from trimtab.kafka_users.errors import InvalidUser, KafkaUnavailable
 from trimtab.kafka_users.issuer import Issuer
-from trimtab.kafka_users.ledger import Ledger
+from trimtab.kafka_users.ledger import Ledger, has_taken_effect
 from trimtab.kafka_users.mirror import Mirror
 from trimtab.kafka_users.plan import declared_access
 from trimtab.kafka_users.settings import UserSettings
@@ -126,13 +126,16 @@ def _report(ctx: Context[KafkaUser], result: KafkaUserStatus) -> None:
 
 async def _converge(user: KafkaUser, ctx: Context[KafkaUser], users: Users) -> KafkaUserStatus:
     settings = users.settings
-    await users.ledger.claim(user.name)
+    if has_taken_effect(user, await _read_secret(ctx, settings.secret_of(user.name), settings)):
+        await users.ledger.claim(user.name)
     if user.paused:
         return status.paused(user, now())
     wanted = declared_access(user, acls_supported=settings.acls_supported)
     secrets = {key: await _read_secret(ctx, key, settings) for key in secrets_read(user, settings)}
     plan = plan_secret(user, secrets, settings, now(), ctx.cluster.client.api(KafkaUser).api_version)
     secret = await _write_secret(user, plan, ctx, users)
+    # Not sooner: deleting a user that was refused must not cost a namesake in Kafka its access.
+    await users.ledger.claim(user.name)
     password = secret.data.get("password", b"") if secret else b""
     await users.kafka.converge(wanted, password)
     return status.ready(user, secret.name if secret else None, now())

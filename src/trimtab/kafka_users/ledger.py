@@ -14,8 +14,10 @@ from itertools import count, islice
 import msgspec
 
 from trimtab import Cluster, Index, Key, Model, ObjectMeta, Priority, get_logger, replace
+from trimtab.kafka_users.api import KafkaUser
 from trimtab.kafka_users.batching import Batcher, Outcomes
 from trimtab.kafka_users.settings import UserSettings
+from trimtab.kafka_users.user_secret import made_for
 from trimtab.kube.builtin.core import Secret
 from trimtab.kube.model import decode, encode
 
@@ -63,6 +65,15 @@ def recorded_users(secrets: Iterable[Secret], settings: UserSettings) -> set[str
     return {name for secret in secrets if _is_page(secret, prefix) for name in _users(secret) or ()}
 
 
+def has_taken_effect(user: KafkaUser, secret: Secret | None) -> bool:
+    """Whether an operator has served the user before, be it Strimzi or one whose ledger is lost."""
+    status = user.status
+    # Pausing takes the username out of the status, and leaves the generation.
+    if status and (status.username or (user.paused and status.observed_generation)):
+        return True
+    return bool(secret and made_for(secret, user.name))
+
+
 def _edited(secret: Secret, *, add: Collection[str] = (), remove: Collection[str] = ()) -> Secret | None:
     if (users := _users(secret)) is None:
         return None
@@ -71,18 +82,22 @@ def _edited(secret: Secret, *, add: Collection[str] = (), remove: Collection[str
 
 
 class Ledger:
-    """It is read from the cache, so a page that somebody deletes is written again by the next passes."""
+    """It is read from the cache, so a page that somebody deletes is written again by the next passes.
+
+    Until then, this process remembers its own claims, and so misses no deletion.
+    """
 
     def __init__(self, cluster: Cluster, settings: UserSettings) -> None:
         self._cluster = cluster
         self._settings = settings
         self._prefix = _prefix(settings)
         self._index = Index(Secret, self._entries)
+        self._claimed: set[str] = set()
         self._claims = Batcher(self._add, PAGE_SIZE)
         self._releases = Batcher(self._remove, PAGE_SIZE)
 
     def __contains__(self, name: str) -> bool:
-        return bool(self._pages(name))
+        return name in self._claimed or bool(self._pages(name))
 
     def names(self) -> set[str]:
         pages = self._pages(_ALL_PAGES)
@@ -91,15 +106,17 @@ class Ledger:
                 log.error(
                     "a page of the ledger is damaged or from a later version, and is left alone", secret=page.name
                 )
-        return recorded_users(pages, self._settings)
+        return recorded_users(pages, self._settings) | self._claimed
 
     async def claim(self, name: str) -> None:
         """Must return before anything is written to Kafka under the name."""
-        if name not in self:
+        if not self._pages(name):
             await self._claims.submit([name])
+        self._claimed.add(name)
 
     async def release(self, name: str) -> None:
         await self._releases.submit([name])
+        self._claimed.discard(name)
 
     def _entries(self, secret: Secret) -> Iterable[Hashable]:
         return (_ALL_PAGES, *(_users(secret) or ())) if _is_page(secret, self._prefix) else ()
