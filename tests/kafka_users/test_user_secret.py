@@ -60,10 +60,28 @@ def test_somebody_elses_secret_is_neither_overwritten_nor_deleted(foreign):
     assert plan(user(login="tls-external"), foreign).current is None
 
 
-def test_labels_are_enough_to_adopt_a_secret_but_not_to_delete_it():
+def test_labels_are_enough_to_adopt_a_secret():
     assert plan(user(), secret(data={"password": b"kept"})).wanted.data["password"] == b"kept"
-    assert plan(user(login=None), secret()).current is None
-    assert plan(user(login=None), secret(owner_references=(owner(),))).current
+
+
+@pytest.mark.parametrize("login", [None, "tls-external"])
+def test_a_user_that_needs_no_secret_loses_its_own_but_not_a_copy_of_anothers(login):
+    for own in (secret(), secret(owner_references=(owner(),)), plan(user()).wanted):
+        result = plan(user(login=login), own)
+        assert (result.current, result.wanted) == (own, None)
+    assert plan(user(login=login), secret(labels=LABELS | {"app.kubernetes.io/instance": "other"})).current is None
+
+
+def test_a_namesake_cannot_lock_the_operator_out():
+    login = 'sasl.mechanism=SCRAM-SHA-512\nsasl.jaas.config=M required username="app" password="own";'
+    variables = {"KAFKA_ADMIN_CLIENT_CONFIGURATION": f"security.protocol=SASL_SSL\n{login}"}
+    for kind in ("scram-sha-512", "tls", "tls-external", None):
+        with pytest.raises(InvalidUser, match="operator's own login"):
+            plan(user(login=kind), **variables)
+    own = {"password": b"own"}
+    assert plan(user(password_from="vault"), secret("vault", own), **variables).wanted.data["password"] == b"own"
+    assert plan(user(), secret(data=own), **variables).wanted.data["password"] == b"own"
+    assert plan(user("other"), **variables).generate == "password"
 
 
 def test_a_recreated_user_takes_over_its_predecessors_secret_and_other_owners_stay():

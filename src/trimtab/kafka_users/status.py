@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from trimtab import replace
@@ -31,12 +32,15 @@ def paused(user: KafkaUser, at: datetime) -> KafkaUserStatus:
     return KafkaUserStatus(conditions=conditions, observed_generation=observed or 0)
 
 
-def _warnings(user: KafkaUser) -> list[UserCondition]:
+def _warnings(user: KafkaUser) -> Iterator[UserCondition]:
+    login = user.authentication
+    if login and login.password and login.type != "scram-sha-512":
+        message = f"spec.authentication of type {login.type} has no password, so that field is ignored"
+        yield UserCondition(type="Warning", reason="UnknownFields", message=message)
     rules = user.spec.authorization.acls if user.spec and user.spec.authorization else ()
-    if not any(rule.operation for rule in rules):
-        return []
-    message = "operation in spec.authorization.acls is deprecated, and v1 does not have it; list it under operations"
-    return [UserCondition(type="Warning", reason="DeprecatedFields", message=message)]
+    if any(rule.operation for rule in rules):
+        message = "operation in spec.authorization.acls is deprecated, and v1 lacks it; list it under operations"
+        yield UserCondition(type="Warning", reason="DeprecatedFields", message=message)
 
 
 def _dated(user: KafkaUser, at: datetime, *conditions: UserCondition) -> tuple[UserCondition, ...]:

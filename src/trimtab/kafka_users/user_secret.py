@@ -12,6 +12,7 @@ from trimtab.kafka_users.api import KafkaUser, SecretKeyRef, TemplateMetadata
 from trimtab.kafka_users.credentials import expiry
 from trimtab.kafka_users.errors import InvalidUser
 from trimtab.kafka_users.java import scram_jaas_line
+from trimtab.kafka_users.plan import SHA_512
 from trimtab.kafka_users.settings import MAX_DAYS, UserSettings
 from trimtab.kube.builtin.core import Secret
 
@@ -26,6 +27,7 @@ RELEVANT_SECRETS = "type!=helm.sh/release.v1"
 _COPIED_LABELS, _COPIED_ANNOTATIONS = "trimtab.dev/copied-labels", "trimtab.dev/copied-annotations"
 _KIND, _OPERATOR = "strimzi.io/kind", "strimzi-user-operator"
 _STRIMZI, _KUBERNETES = "strimzi.io/", "app.kubernetes.io/"
+_INSTANCE = f"{_KUBERNETES}instance"
 _PAIR, _STORE = ("user.crt", "user.key"), ("user.p12", "user.password")
 _CREDENTIAL_KEYS = {"password", "sasl.jaas.config", "ca.crt", *_PAIR, *_STORE}
 
@@ -84,9 +86,9 @@ def plan_secret(
     found = secrets[key]
     current = found if found and belongs_to(found, user, settings) else None
     inherited = _inherited_labels(user, settings)
+    _spare_the_operators_login(user, current, settings)
     if user.logs_in_with not in ("scram-sha-512", "tls"):
-        # Labels alone do not give the right to delete: this user never had a Secret, unless it is the owner.
-        return SecretPlan(current if current and made_for(current, user.name) else None, None)
+        return SecretPlan(None if current and _is_a_copy(current, user) else current, None)
     if found and not current:
         raise InvalidUser(
             f"the Secret {key.name} exists and is not this user's; rename one of them, or hand the Secret over"
@@ -102,6 +104,24 @@ def plan_secret(
     metadata = _metadata(user, base.metadata, inherited, note, api_version)
     wanted = replace(base, metadata=metadata, data=foreign | credential.entries)
     return SecretPlan(current, wanted, credential.generate, credential.reason if current else "")
+
+
+def _is_a_copy(secret: Secret, user: KafkaUser) -> bool:
+    """Of another user's Secret. That may hand a credential over, but is not this user's to delete."""
+    own = _label_value(user.name)
+    return not made_for(secret, user.name) and secret.metadata.labels.get(_INSTANCE, own) != own
+
+
+def _spare_the_operators_login(user: KafkaUser, secret: Secret | None, settings: UserSettings) -> None:
+    """A KafkaUser may declare that login, but not drop its password or make one up."""
+    if (settings.endpoint.mechanism, settings.endpoint.username) != (SHA_512, user.name):
+        return
+    has_password = user.password_reference or (secret and secret.data.get("password"))
+    if not (user.logs_in_with == "scram-sha-512" and has_password):
+        raise InvalidUser(
+            f"{user.name} is the operator's own login, which would lose its password; choose another name,"
+            " or use scram-sha-512 and refer to that password"
+        )
 
 
 def password_entries(user: KafkaUser, password: bytes) -> dict[str, bytes]:
@@ -216,7 +236,7 @@ def _metadata(
         _KIND: "KafkaUser",
         f"{_KUBERNETES}name": _OPERATOR,
         f"{_KUBERNETES}managed-by": _OPERATOR,
-        f"{_KUBERNETES}instance": _label_value(user.name),
+        _INSTANCE: _label_value(user.name),
         f"{_KUBERNETES}part-of": _label_value(f"strimzi-{user.name}"),
     }
     labels, annotations = inherited | _from_template(template.labels), _from_template(template.annotations)
