@@ -99,12 +99,13 @@ async def test_imported_users_keep_their_access_and_their_password(site, broker,
     before, result = broker.state(), await command("import")
     assert "Left out Upper" in result.stderr
     assert [each["metadata"]["name"] for each in load_documents(result.stdout, "output")] == ["partner", "db"]
+    site.create_secret("db-password", {"password": "the database's"})
     site.plane.apply(result.stdout)
     await site.start()
     await site.settled("partner")
-    await site.settled("db", "NotReady", "db-password")
+    await site.settled("db", "NotReady", "db-imported-password")
     await site.logs_in("db", {"password": b"in use"})
-    site.create_secret("db-password", {"password": "in use"})
+    site.create_secret("db-imported-password", {"password": "in use"})
     await site.settled("db")
     assert broker.state() == before
 

@@ -106,7 +106,7 @@ def import_users(
     if not users:
         _say("There is no user to import.")
     elif any(user.password_reference for user in users):
-        _say("Kafka cannot tell passwords. Each SCRAM user waits for its present one in the Secret NAME-password.")
+        _say("Kafka cannot tell passwords. Each SCRAM user waits for its own in the Secret NAME-imported-password.")
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import socket
 from collections.abc import Mapping
 from functools import partial
@@ -18,6 +19,8 @@ from trimtab.kube.builtin.core import Secret
 PORT = 8081
 
 _CLIENT_CONFIGURATION = "STRIMZI_KAFKA_ADMIN_CLIENT_CONFIGURATION"
+# The JVM's options have no effect here, and may hold the password of a key store.
+_PASSED_ON = re.compile(r"STRIMZI_(?!JAVA_)|TRIMTAB_SCRAM_")
 _EXAMPLE_CLUSTER = {
     "STRIMZI_KAFKA_BOOTSTRAP_SERVERS": "my-cluster-kafka-bootstrap:9092",
     "STRIMZI_LABELS": "strimzi.io/cluster=my-cluster",
@@ -52,7 +55,7 @@ def assemble(settings: UserSettings, *, in_cluster: bool, installation: Installa
 
 def assemble_for_manifests(shell: Mapping[str, str], namespace: str) -> Operator:
     """The Deployment gets the shell's settings. The one that may hold a password comes from a Secret instead."""
-    given = {name: value for name, value in shell.items() if name.startswith(("STRIMZI_", "TRIMTAB_SCRAM_"))}
+    given = {name: value for name, value in shell.items() if _PASSED_ON.match(name)}
     variables = {"STRIMZI_NAMESPACE": namespace} | _EXAMPLE_CLUSTER | given
     source: Json = {"secretKeyRef": {"name": "trimtab-kafka-users-client", "key": "admin.properties", "optional": True}}
     installation = Installation(environment={**variables, _CLIENT_CONFIGURATION: source})

@@ -36,7 +36,7 @@ def as_kafka_user(
     """The KafkaUser that changes nothing in Kafka when it is applied. Raises `InvalidUser` if there is none.
 
     Kafka cannot tell a password. So that no client is locked out, the user waits for it in the Secret
-    `NAME-password`, unless it may have a `new_password`.
+    `NAME-imported-password`, unless it may have a `new_password`. A plainer name might be some other password's.
     """
     name, access = owner_name(username), held[username]
     if fault := dns_subdomain_fault(name):
@@ -45,7 +45,7 @@ def as_kafka_user(
     if name != username:
         spec["authentication"] = {"type": "tls-external"}
     elif SHA_512 in access.mechanisms:
-        source = {"valueFrom": {"secretKeyRef": {"name": f"{name}-password", "key": "password"}}}
+        source = {"valueFrom": {"secretKeyRef": {"name": f"{name}-imported-password", "key": "password"}}}
         spec["authentication"] = {"type": "scram-sha-512"} | ({} if new_password else {"password": source})
     if access.acls:
         spec["authorization"] = {"type": "simple", "acls": _rules(access.acls)}
