@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from fractions import Fraction
 from functools import lru_cache, total_ordering
 from typing import Literal
@@ -12,6 +13,7 @@ Notation = Literal["decimal", "binary", "exponent"]
 MAX_LENGTH = 128
 _NANO = 10**9
 _LARGEST_BINARY = (2**63 - 1) * _NANO
+_LARGEST_FLOAT = int(sys.float_info.max) * _NANO
 _LARGEST_EXPONENT = 1000
 _DECIMAL_SUFFIXES = {-9: "n", -6: "u", -3: "m", 0: "", 3: "k", 6: "M", 9: "G", 12: "T", 15: "P", 18: "E"}
 _DECIMAL_EXPONENTS = {suffix: exponent for exponent, suffix in _DECIMAL_SUFFIXES.items()}
@@ -82,7 +84,8 @@ class Quantity:
         return self._nano != 0
 
     def __float__(self) -> float:
-        return self._nano / _NANO
+        """The nearest finite float."""
+        return max(-_LARGEST_FLOAT, min(self._nano, _LARGEST_FLOAT)) / _NANO
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Quantity) and self._nano == other._nano

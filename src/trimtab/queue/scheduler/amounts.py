@@ -7,6 +7,8 @@ from typing import NamedTuple
 from trimtab.kube.quantity import Quantity
 
 _IN_BYTES = ("memory", "ephemeral-storage")
+COUNTABLE = Quantity("1e30")
+"""The API takes numbers that no float can hold. From here on, a quota has no limit and a request cannot be met."""
 
 
 class Slot(NamedTuple):
@@ -17,6 +19,8 @@ class Slot(NamedTuple):
 
 
 def amount_of(resource: str, quantity: Quantity) -> int:
+    if quantity.nano > COUNTABLE.nano:
+        quantity = COUNTABLE
     return max(0, quantity.milli if resource == "cpu" else quantity.units)
 
 

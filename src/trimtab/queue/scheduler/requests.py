@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from trimtab.kube.builtin.pods import Container, LimitRangeItem, PodSpec, ResourceList, ResourceRequirements
 from trimtab.kube.quantity import Quantity
 from trimtab.queue.config.sections import Resources
+from trimtab.queue.scheduler.amounts import COUNTABLE
 
 _ONE = Quantity(1)
 _ZERO = Quantity(0)
@@ -106,8 +107,9 @@ def faults(spec: PodSpec, limits: Limits) -> Iterator[str]:
         yield from _above_own_limits("the pod", spec.resources)
     for name in filter(None, (claim.get("resourceClaimName") for claim in spec.resource_claims)):
         yield f"it shares the ResourceClaim {name}, which no quota can count; use a ResourceClaimTemplate"
-    if limits.pod.min or limits.pod.max:
-        yield from _out_of_range("the pod", pod_requests(spec), limits.pod)
+    asked = pod_requests(spec)
+    yield from _out_of_range("the pod", asked, limits.pod)
+    yield from (f"it requests more {name} than can be counted" for name in asked if asked[name] >= COUNTABLE)
 
 
 def _above_own_limits(who: str, given: ResourceRequirements) -> Iterator[str]:

@@ -17,7 +17,7 @@ from trimtab.queue.api.workload import PodSetRequest
 from trimtab.queue.config import Configuration
 from trimtab.queue.devices import Devices, Unchargeable
 from trimtab.queue.scheduler import requests
-from trimtab.queue.scheduler.amounts import Slot, amount_of, quantity_of
+from trimtab.queue.scheduler.amounts import COUNTABLE, Slot, amount_of, quantity_of
 from trimtab.queue.scheduler.requests import Limits
 from trimtab.queue.scheduler.terrain import Flavored
 from trimtab.queue.scheduler.tickets import Demand, PodShape, Shape
@@ -90,7 +90,7 @@ class Shapes:
                 charged.update(self.devices.of_template(Key(namespace, name)))
         except Unchargeable as error:
             return replace(pod, fault=pod.fault or str(error))
-        return replace(pod, requests=tuple(sorted(charged.items())))
+        return replace(pod, requests=tuple((name, min(charged[name], COUNTABLE.milli)) for name in sorted(charged)))
 
     def _read_pod(self, template: bytes, limits: Limits) -> PodShape:
         try:
@@ -107,7 +107,7 @@ class Shapes:
             node_selector=tuple(sorted(spec.node_selector.items())),
             required_nodes=spec.required_nodes,
             claim_templates=tuple(
-                filter(None, (claim.get("resourceClaimTemplateName") for claim in spec.resource_claims))
+                str(name) for claim in spec.resource_claims if (name := claim.get("resourceClaimTemplateName"))
             ),
             fault=next(requests.faults(spec, limits), ""),
         )

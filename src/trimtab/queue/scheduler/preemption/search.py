@@ -52,7 +52,7 @@ class Search:
         return found if isinstance(found, Placement) else None
 
     def borrowing(self) -> int:
-        return max(account.lender(0).height for account in self.usage)
+        return max((account.lender(0).height for account in self.usage), default=0)
 
     def borrows_more(self) -> bool:
         """Whether its queue ends up above its quota and with more than it had, at somebody's expense."""
