@@ -87,6 +87,32 @@ def test_nobody_is_preempted_to_leave_room_for_a_strict_head_that_may_not_preemp
     assert (world.running, world.evictions) == ({"borrower"}, [])
 
 
+class TestAnEvictionThatIsNoLongerNeeded:
+    @pytest.fixture
+    def world(self):
+        world = World()
+        world.queue("q", 2, preemption=LOWER)
+        world.start("peer", "q", 1, priority=1)
+        world.start("low", "q", 1)
+        world.submit("high", "q", 1, priority=1)
+        return world
+
+    @pytest.mark.parametrize(("ended", "left"), [("high", "peer"), ("peer", "high")])
+    def test_is_not_written_late(self, world, ended, left):
+        [delayed] = world.decide()
+        world.finish(ended)
+        world.step()
+        world.write(delayed)
+        world.settle()
+        assert (world.running, world.evictions) == ({"low", left}, [])
+
+    def test_is_not_decided_by_a_pass_that_began_before_quota_was_freed(self, world):
+        world.scheduler.advance(world.now)
+        world.finish("peer")
+        world.scheduler.settle(world.now)
+        assert world.scheduler.take_preemptions() == []
+
+
 class TestGrace:
     def contested(self):
         world = World(grace=5)

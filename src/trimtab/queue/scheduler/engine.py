@@ -210,6 +210,9 @@ class Scheduler:
         else:
             unsettled.pop(tree, None)
         if not tree.in_pass:
+            if tree.stirred:
+                # What was freed during the pass may make victims needless.
+                round.renew_claims()
             self._evict(tree, now)
         return True
 
@@ -296,7 +299,8 @@ class Scheduler:
         """Whether it is still right to write this, given all that has been seen since."""
         entry, ticket = decision.entry, decision.entry.ticket
         if isinstance(decision, Preempt):
-            return entry.stage is Stage.HOLDING
+            claimant = entry.claimed_by
+            return claimant is not None and claimant.ticket.uid == decision.preemptor.uid
         then = decision.ticket
         return (
             entry.stage is Stage.SENT

@@ -33,15 +33,19 @@ class Round:
     def reopen(self) -> None:
         """Quota has been freed: the preemptors get the first look at it, and then every queue."""
         tree = self._tree
-        for claim in list(tree.claims.values()):
-            if tree.claims.get(claim.entry.queue) is claim:
-                self._renew(claim)
+        self.renew_claims()
         tree.blockers.clear()
         for queue in tree.queues:
             for line in queue.lines.values():
                 tree.contenders[queue] = None
                 if line.stalled:
                     line.wake_stalled()
+
+    def renew_claims(self) -> None:
+        claims = self._tree.claims
+        for claim in list(claims.values()):
+            if claims.get(claim.entry.queue) is claim:
+                self._renew(claim)
 
     def play(self) -> None:
         tree = self._tree
