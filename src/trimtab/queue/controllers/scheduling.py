@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import time
-from contextlib import ExitStack, suppress
-from functools import partial
+from contextlib import suppress
 
-from trimtab import Cluster, Key, Malformed, Resource, Right, Task
+from trimtab import Cluster, Right, Task
 from trimtab.queue.api import Workload
 from trimtab.queue.config import Configuration
 from trimtab.queue.controllers.decisions import Decisions
 from trimtab.queue.controllers.explanations import Explanations
+from trimtab.queue.controllers.feed import SLICE_SECONDS, feeding
 from trimtab.queue.controllers.statuses import Statuses
 from trimtab.queue.metrics import History
 from trimtab.queue.scheduler import Intake, Scheduler, kinds_for
 from trimtab.queue.topology.controllers import Placements
-
-SLICE_SECONDS = 0.005
-"""How long the scheduler computes before webhooks and Lease renewals get a turn."""
 
 
 def scheduling(config: Configuration, statuses: Statuses, placements: Placements) -> Task:
@@ -39,31 +36,16 @@ class Term:
 
     async def run(self) -> None:
         cluster, scheduler = self._cluster, self._scheduler
-        with ExitStack() as subscriptions:
-            for kind in self._intake.kinds:
-                unreadable = partial(self._unreadable, kind)
-                subscriptions.enter_context(cluster.cache.subscribe(kind, self._changed, unreadable, replay=False))
-                await self._take_in(kind)
-            subscriptions.enter_context(self._placements.through(scheduler, self._intake, self._news.set))
-            async with asyncio.TaskGroup() as tasks:
-                decisions = Decisions(cluster, scheduler, self._intake, tasks, self._news.set)
-                explanations = Explanations(cluster, scheduler, decisions)
-                tasks.create_task(explanations.run())
-                tasks.create_task(self._statuses.follow(cluster, scheduler, self._news.set))
-                while True:
-                    await self._decide(decisions, explanations)
-                    await self._wait_for_news()
-
-    async def _take_in(self, kind: type[Resource]) -> None:
-        cache = self._cluster.cache
-        for obj in cache.list(kind):
-            # One that has changed meanwhile has come through the subscription.
-            if cache.get(kind, obj.key) is obj:
-                self._intake.observe(None, obj)
-            if time.perf_counter() > self._slice_ends:
-                await self._give_way()
-        for key, malformed in cache.malformed(kind).items():
-            self._intake.unreadable(kind, key, malformed)
+        async with feeding(self._intake, cluster.cache, self._news.set):
+            with self._placements.through(scheduler, self._intake, self._news.set):
+                async with asyncio.TaskGroup() as tasks:
+                    decisions = Decisions(cluster, scheduler, self._intake, tasks, self._news.set)
+                    explanations = Explanations(cluster, scheduler, decisions)
+                    tasks.create_task(explanations.run())
+                    tasks.create_task(self._statuses.follow(cluster, scheduler, self._news.set))
+                    while True:
+                        await self._decide(decisions, explanations)
+                        await self._wait_for_news()
 
     async def _decide(self, decisions: Decisions, explanations: Explanations) -> None:
         def publish() -> None:
@@ -92,11 +74,3 @@ class Term:
         with suppress(TimeoutError):
             async with asyncio.timeout(max(0, seconds) if seconds < float("inf") else None):
                 await self._news.wait()
-
-    def _changed(self, old: Resource | None, new: Resource | None) -> None:
-        self._intake.observe(old, new)
-        self._news.set()
-
-    def _unreadable(self, kind: type[Resource], key: Key, malformed: Malformed | None) -> None:
-        self._intake.unreadable(kind, key, malformed)
-        self._news.set()
