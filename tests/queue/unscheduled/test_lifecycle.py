@@ -251,6 +251,9 @@ async def test_metrics_follow_a_workload_and_go_with_its_queue(team, client, man
     cause = {"reason": "Preempted", "underlying_cause": "", "priority_class": ""}
     assert [value(f"evicted_workloads{once}_total", **queue, **cause) for once in ("", "_once")] == [2, 1]
 
+    await team.write(transitions.finish, "Succeeded", "", name="new")
+    await eventually(lambda: value("local_queue_finished_workloads_total", **local, priority_class=""), equals=1)
+
     await client.patch(ClusterQueue, team.name, "", {"metadata": {"finalizers": None}})
     await client.delete(await client.get(ClusterQueue, team.name))
     await eventually(lambda: value("admitted_workloads_total", **queue, priority_class=""), equals=None)

@@ -122,7 +122,11 @@ class History(Collector):
                     metric.remove_by_labels(selection)
 
     def _workload_changed(self, cache: Cache, old: Workload | None, new: Workload | None) -> None:
-        if old and new and (queue := _cluster_queue(new) or _cluster_queue(old)):
+        if not (old and new):
+            return
+        # As in Kueue, one that ends without quota counts for its LocalQueue, and for a ClusterQueue without a name.
+        queue = _cluster_queue(new) or _cluster_queue(old)
+        if queue or (states.is_finished(new) and not states.is_finished(old)):
             self._record(old, new, queue, cache)
 
     def _record(self, old: Workload, new: Workload, queue: str, cache: Cache) -> None:
@@ -170,7 +174,7 @@ class History(Collector):
                 self._first_evicted.labels(queue, *cause, new.priority_class, self._role).inc()
             if ready_at := states.since(old, conditions.PODS_READY):
                 self._ready_until_evicted.labels(queue, *cause, self._role).observe(_age(ready_at))
-        if not new.status.admission and (eviction := states.condition_if(new, conditions.EVICTED)):
+        if queue and not new.status.admission and (eviction := states.condition_if(new, conditions.EVICTED)):
             self._stopping.labels(queue, eviction.reason, self._role).observe(_age(states.since(new, eviction.type)))
 
     def _counter(self, name: str, help: str, labels: Sequence[str]) -> Counter:
