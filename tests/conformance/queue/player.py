@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from tests.conformance.queue.cluster import is_rejected
 from tests.conformance.queue.conditions import timestamp
+from tests.conformance.queue.explained import unexplained
 from tests.conformance.queue.kinds import ALWAYS_OBSERVED, KINDS, manifest, url, url_of
 from tests.conformance.queue.scenario import expand
 from tests.conformance.queue.stand_ins import finish, tend_workloads
@@ -40,6 +41,8 @@ class Player:
                 state = await (self._record(step, state) if record else self._verify(step, state))
             except Mismatch as error:
                 raise Mismatch(f"step {number}: {error}") from None
+        if not record and (found := unexplained(self._cluster, self._prefix, self._scenario.config)):
+            raise Mismatch("`trimtab why` finds no reason for what is still pending:\n" + "\n".join(found))
 
     async def clean_up(self):
         for kind in KINDS.keys() - {"Namespace"}:
