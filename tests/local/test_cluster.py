@@ -111,6 +111,9 @@ def test_a_faulty_configuration_is_reported_and_not_kept(user):
     (user.home / "bad.yaml").write_text(header + "noSuchSetting: 1\n")
     assert "noSuchSetting" in user.run("trimtab up --config bad.yaml", status=1).stderr
     user.run("trimtab up")
+    (user.home / "good.yaml").write_text(header + "integrations: {frameworks: [batch/job], labelKeysToCopy: [team]}\n")
+    user.run("trimtab up --config good.yaml")
+    assert "labelKeysToCopy" in user.kubectl("get configmap trimtab-queue -n kueue-system -o yaml")
 
 
 def test_data_and_ports_survive_down_and_up_and_a_taken_port_is_replaced(user):

@@ -11,10 +11,11 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from trimtab.kube.builtin.core import Namespace
+from trimtab.kube.builtin.core import ConfigMap, Namespace
 from trimtab.kube.errors import AlreadyExists, UsageError
 from trimtab.kube.model import Model
 from trimtab.kube.resource import ObjectMeta
+from trimtab.kube.yaml import dump_documents, load_documents
 from trimtab.local.kafka import Kafka
 from trimtab.local.locks import locked
 from trimtab.local.operators import LocalOperator, is_working
@@ -23,6 +24,7 @@ from trimtab.local.ports import free_port
 from trimtab.local.process import Process
 from trimtab.local.progress import say
 from trimtab.local.state import State, read_state, write_state
+from trimtab.queue.config import DEFAULT_NAMESPACE
 from trimtab.runtime.files import private_directory, state_home, write_private
 
 NODES = ("simulated-1", "simulated-2", "simulated-3")
@@ -61,6 +63,7 @@ class LocalCluster:
             names = [operator.name for operator in operators] + ([_KAFKA_USERS] if kafka else [])
             self._assign_ports(state, [*PROGRAMS[1:], *names])
             self._start(state, operators, kafka)
+            _publish_queue_config(self._plane(state), config)
             write_state(self.directory, replace(state, queue_config=config, kafka=kafka))
 
     def down(self) -> list[str]:
@@ -228,3 +231,11 @@ def _nodes_take_pods(plane: ControlPlane) -> bool:
 
     nodes = (plane.request("GET", f"/api/v1/nodes/{name}") for name in NODES)
     return not any(taint["key"] == NOT_READY for node in nodes for taint in node["spec"].get("taints", ()))
+
+
+def _publish_queue_config(plane: ControlPlane, config: bytes | None) -> None:
+    """Puts it where the manifests would, so that `why` and `simulate` reason as the operator does."""
+    if config is not None:
+        data = {"config.yaml": dump_documents(load_documents(config, "the Configuration"))}
+        published = ConfigMap(metadata=ObjectMeta(name="trimtab-queue", namespace=DEFAULT_NAMESPACE), data=data)
+        plane.apply(Namespace(metadata=ObjectMeta(name=DEFAULT_NAMESPACE)), published)
