@@ -31,12 +31,17 @@ def install_frameworks(plane, kinds=tuple(STUBS)):
         plane.apply(published[kind])
 
 
-@contextmanager
-def queue_operator(plane, frameworks, *plugins, env=None, **config):
-    """Runs `trimtab run queue` until the block ends. Its webhooks stay registered, as after a crash."""
+def write_config(plane, frameworks, **config):
     file = plane.directory / "config.yaml"
     defaults = {"integrations": {"frameworks": frameworks}, "leaderElection": {"leaderElect": False}}
     file.write_text(json.dumps({"apiVersion": f"config.{KUEUE}v1beta2", "kind": "Configuration"} | defaults | config))
+    return file
+
+
+@contextmanager
+def queue_operator(plane, frameworks, *plugins, env=None, **config):
+    """Runs `trimtab run queue` until the block ends. Its webhooks stay registered, as after a crash."""
+    file = write_config(plane, frameworks, **config)
     process = Process("queue", plane.directory)
     own = {"KUBECONFIG": str(plane.subject_kubeconfig), "XDG_STATE_HOME": str(plane.directory)}
     command = [sys.executable, "-m", "trimtab", "run", "queue", *map(str, plugins), "--config", str(file)]

@@ -55,6 +55,8 @@ async def test_while_it_is_down_only_what_needs_a_review_is_refused(plane, team)
     team.patch("Job", "running", spec={"activeDeadlineSeconds": 600})
     held = JOB | {"suspend": True}
     team.submit("Job", "held", held)
+    with pytest.raises(KubeError, match="failed calling webhook"):
+        team.patch("Job", "held", spec={"suspend": False})
     for spec, labels, annotations in (
         (held, {QUEUE: "misspelt"}, None),
         (held, {f"{KUEUE}priority-class": "high"}, None),

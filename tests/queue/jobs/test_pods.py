@@ -32,9 +32,9 @@ def started(team):
     return [each["metadata"]["name"] for each in pods if "schedulingGates" not in each["spec"]]
 
 
-def join(team, name, size=2):
+def join(team, name, size=2, marks=None):
     labels, annotations = {f"{KUEUE}pod-group-name": "group"}, {f"{KUEUE}pod-group-total-count": str(size)}
-    return team.submit("Pod", name, pod()["spec"], labels, annotations=annotations)
+    return team.submit("Pod", name, pod()["spec"], labels, annotations=annotations | (marks or {}))
 
 
 def run_on_a_node(team, name):
@@ -79,6 +79,20 @@ async def test_deleted_members_that_nobody_replaces_do_not_stay_terminating(team
     for name in "ab":
         team.delete("Pod", name)
     await eventually(lambda: team.list("Pod") + team.list("Workload"), equals=[], timeout=90)
+
+
+async def test_a_deleted_server_that_exits_cleanly_is_replaced(team):
+    serving = {f"{KUEUE}pod-group-serving": "true"}
+    team.set_up()
+    for name in "ab":
+        join(team, name, marks=serving)
+    await eventually(lambda: started(team), equals=["a", "b"])
+    run_on_a_node(team, "a")
+    team.delete("Pod", "a")
+    team.report("Pod", "a", {"phase": "Succeeded"})
+    join(team, "c", marks=serving)
+    await eventually(lambda: started(team), equals=["b", "c"])
+    await eventually(lambda: "finalizers" not in team.get("Pod", "a")["metadata"])
 
 
 async def test_a_member_of_an_incomplete_group_goes_at_once(team):

@@ -80,6 +80,8 @@ class Framework(Document):
     """Whether `prepare` is called for an update too."""
     reads: ClassVar[tuple[type[JobView], ...]] = ()
     """The kinds that `related` is asked for."""
+    intermediaries: ClassVar[tuple[type[Resource], ...]] = ()
+    """Kinds that it owns and that own its pods, which are thereby known to be its own."""
     spec_changed: ClassVar[str] = "object.?spec != oldObject.?spec"
     """CEL for an update that `faults` or `change_faults` could object to. Labels and annotations are always watched."""
 

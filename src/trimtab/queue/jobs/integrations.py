@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from trimtab import Cluster, ObjectMeta, OwnerReference, Resource, Right, UsageError
-from trimtab.kube.builtin.apps import ReplicaSet
 from trimtab.kube.model import plain
 from trimtab.queue.api import keys
 from trimtab.queue.config import Configuration
@@ -49,7 +48,7 @@ class Integrations:
         for _, kind in self._external & self._cached.keys():
             raise UsageError(f"integrations: {kind} cannot be both a framework and an external framework")
         # Ownership is followed through these too, on the way to an owner that is queued.
-        owners: list[type[Resource]] = [ReplicaSet, *(each.view for each in known.values())]
+        owners: list[type[Resource]] = [kind for each in known.values() for kind in (each.view, *each.intermediaries)]
         owners += (view_of(*each) for each in self._external)
         self._passable = set(map(_identity, owners))
         self.rights = [Right(kind, "get") for kind in owners]

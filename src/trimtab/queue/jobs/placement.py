@@ -12,7 +12,7 @@ from trimtab.queue.api.topology import TopologyRequest
 from trimtab.queue.config import Configuration
 from trimtab.queue.jobs.document import Document
 
-_MAPS = ("metadata.labels", "metadata.annotations", "spec.nodeSelector")
+MAPS = ("metadata.labels", "metadata.annotations", "spec.nodeSelector")
 _OURS = (keys.WORKLOAD, keys.SLICE_NAME, keys.POD_SET, keys.LOCAL_QUEUE_NAME, keys.CLUSTER_QUEUE_NAME)
 """Overwritten, since a job that was copied from a running one has those of the original."""
 
@@ -35,7 +35,7 @@ class Placement:
 
     def apply(self, template: Document) -> None:
         """Adds all that to a pod or a pod template. Doing so twice changes nothing."""
-        for path, entries in zip(_MAPS, (self.labels, self.annotations, self.node_selector), strict=True):
+        for path, entries in zip(MAPS, (self.labels, self.annotations, self.node_selector), strict=True):
             _refuse_contradictions(template.mapping(path), entries, template.path(path))
             template.merge(path, entries)
         for toleration in self.tolerations:
@@ -53,7 +53,7 @@ class Placement:
 
 def restore(template: Document, original: Document) -> None:
     """Puts back the fields that `Placement.apply` touches, and no others."""
-    for path in _MAPS:
+    for path in MAPS:
         template.put(path, dict(original.mapping(path)) or None)
     # The job's own items are preferred, since the schema of a Workload may have pruned fields from its copies.
     present = template.sequence("spec.tolerations")

@@ -12,6 +12,7 @@ from trimtab.kube.quantity import Quantity
 from trimtab.queue.api import PodSet, Workload, states
 from trimtab.queue.jobs.document import Document, Unqueueable
 from trimtab.queue.jobs.framework import Framework, Role
+from trimtab.queue.jobs.placement import MAPS
 from trimtab.queue.jobs.topology import topology_request
 
 
@@ -98,6 +99,16 @@ def stands_for(workload: Workload, job: Framework, wanted: Sequence[PodSet]) -> 
         if not states.is_admitted(workload) and old.pod.spec.tolerations != new.pod.spec.tolerations:
             return False
     return True
+
+
+def same_steering(workload: Workload, wanted: Sequence[PodSet]) -> bool:
+    """Whether the Workload has the job's labels, annotations and node selectors, which a stop restores from it."""
+
+    def maps(pod_set: PodSet) -> list[Json]:
+        template = Document(msgspec.json.decode(pod_set.template))
+        return [template.mapping(path) for path in MAPS]
+
+    return list(map(maps, workload.spec.pod_sets)) == list(map(maps, wanted))
 
 
 def same_pods(old: PodSet, new: PodSet) -> bool:

@@ -11,21 +11,22 @@ from trimtab.kube.builtin.core import Namespace
 from trimtab.kube.diff import merge_patch
 from trimtab.kube.model import plain
 from trimtab.queue.api import PodSet, Workload, keys, reasons, states
-from trimtab.queue.jobs import elastic, lifecycle, workloads
+from trimtab.queue.config import Configuration
+from trimtab.queue.jobs import elastic, lifecycle, validation, workloads
 from trimtab.queue.jobs.framework import Framework, Missing
 from trimtab.queue.jobs.integrations import Integrations, OwnerGone
 from trimtab.queue.jobs.lifecycle import NO_MATCHING_WORKLOAD, Lifecycle, started_message
 from trimtab.queue.jobs.placement import Placement
-from trimtab.queue.jobs.podsets import pod_sets, stands_for
+from trimtab.queue.jobs.podsets import pod_sets, same_steering, stands_for
 from trimtab.queue.jobs.view import JobView
 
 MOST_STEPS = 4
 """Bounds the writes of one start or stop, in case something else undoes each of them."""
 
 
-def in_managed_namespace(ctx: Context[Any], integrations: Integrations, name: str) -> bool:
+def in_managed_namespace(ctx: Context[Any], config: Configuration, name: str) -> bool:
     namespace = ctx.get(Namespace, name)
-    return namespace is not None and integrations.config.managed_namespaces.matches(namespace.metadata.labels)
+    return namespace is not None and config.managed_namespaces.matches(namespace.metadata.labels)
 
 
 class JobPass(Lifecycle):
@@ -46,8 +47,10 @@ class JobPass(Lifecycle):
         if outcome := job.outcome():
             await self.conclude(owned, outcome)
         elif obj.deleting:
-            for workload in () if job.outlives_deletion else owned:
-                await workloads.finish(self.ctx, workload, reasons.OWNER_NOT_FOUND, "Its job is being deleted")
+            for workload in owned:
+                # A deletion in the foreground waits for the Workload, which therefore cannot wait for the job.
+                if workload.deleting or not job.outlives_deletion:
+                    await workloads.finish(self.ctx, workload, reasons.OWNER_NOT_FOUND, "Its job is being deleted")
             await self.release()
         elif await self.is_ours(owned):
             await self._reconcile(owned)
@@ -60,7 +63,7 @@ class JobPass(Lifecycle):
         ours = [workload for workload in owned if keys.JOB_UID in workload.metadata.labels]
         if ours and self.running:
             return True
-        if in_managed_namespace(self.ctx, integrations, obj.namespace):
+        if in_managed_namespace(self.ctx, self.config, obj.namespace):
             try:
                 ancestor = await integrations.queued_ancestor(self.ctx.cluster, obj.metadata)
             except OwnerGone:
@@ -108,9 +111,11 @@ class JobPass(Lifecycle):
 
     async def _keep_one(self, owned: Sequence[Workload], wanted: Sequence[PodSet]) -> Workload | None:
         match = next((workload for workload in owned if stands_for(workload, self.job, wanted)), None)
-        if match is None and owned and not self.running and _is_pending(owned[0]):
-            await workloads.respecify(self.ctx, self.obj, owned[0], workloads.spec_of(self.ctx, self.job, wanted))
-            return None
+        queued = match or next(iter(owned), None)
+        if queued and not self.running and _is_pending(queued) and not (match and same_steering(match, wanted)):
+            await workloads.respecify(self.ctx, self.obj, queued, workloads.spec_of(self.ctx, self.job, wanted))
+            if match is None:
+                return None
         if match is None:
             await self._start_over(owned, wanted)
         for extra in owned if match else ():
@@ -130,6 +135,7 @@ class JobPass(Lifecycle):
 
     async def _queue(self, wanted: Sequence[PodSet], replacing: Workload | None = None) -> None:
         obj, job = self.obj, self.job
+        validation.refuse_faulty(job)
         name = workloads.workload_name(job, obj.name, obj.uid, job.size_version if job.elastic else "")
         annotations = elastic.slice_annotations(name, replacing) if job.elastic else {}
         owners, labels = [self.ctx.owner_reference], {keys.JOB_UID: obj.uid}

@@ -87,7 +87,7 @@ def parent_controller(integrations: Integrations, kind: type[Grouped]) -> Contro
 
     @controller.reconcile
     async def reconcile(obj: JobView, ctx: Context[JobView]) -> None:
-        if not integrations.wants(obj.metadata) or not in_managed_namespace(ctx, integrations, obj.namespace):
+        if not integrations.wants(obj.metadata) or not in_managed_namespace(ctx, integrations.config, obj.namespace):
             return
         job = kind(plain(obj), integrations.config, ctx.get)
         with suppress(OwnerGone):

@@ -10,6 +10,7 @@ from trimtab.kube.model import plain
 from trimtab.kube.names import dns_subdomain_fault
 from trimtab.queue.api import PodSet, keys
 from trimtab.queue.api.workload import MAX_POD_SETS
+from trimtab.queue.jobs.document import Unqueueable
 from trimtab.queue.jobs.framework import Framework
 from trimtab.queue.jobs.topology import arrangement_faults
 
@@ -26,6 +27,12 @@ def label_faults(job: Framework) -> Iterator[str]:
         yield f"{keys.ELASTIC_JOB} is not supported for a {kind}"
     if keys.MAX_EXECUTION_SECONDS in job.labels and job.max_seconds is None:
         yield f"{keys.MAX_EXECUTION_SECONDS} must be a number of seconds from 1 up"
+
+
+def refuse_faulty(job: Framework) -> None:
+    """For a job that no webhook has seen: it is older than its integration, or than the choice of its namespace."""
+    if faults := [*label_faults(job), *job.faults()]:
+        raise Unqueueable("; ".join(faults))
 
 
 def shape_faults(pod_sets: Sequence[PodSet], whole: bool) -> Iterator[str]:

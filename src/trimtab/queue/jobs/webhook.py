@@ -9,6 +9,7 @@ from typing import Any
 
 from trimtab import Cache, Denied, Index, Resource, Review, Selection, Webhook, replace
 from trimtab.kube.builtin.pods import PriorityClass
+from trimtab.kube.model import plain
 from trimtab.queue.api import AdmissionCheck, ClusterQueue, LocalQueue, WorkloadPriorityClass, keys
 from trimtab.queue.jobs import validation, workloads
 from trimtab.queue.jobs.cel import asks_nothing, carries
@@ -118,6 +119,9 @@ class JobWebhooks:
         if review.obj.deleting:  # nothing may stand in the way of its finalizers
             return
         with _denying():
+            # A job can always be stopped, whatever else is wrong with it.
+            if _only_stops(job, self.kind(plain(old.data), self.config, cache.get)):
+                return
             queued = await (self.prepare(review, job) if job.prepares_updates else self.needs_workload(review, job))
             self._judge(review, job, old, queued)
 
@@ -188,6 +192,15 @@ class JobWebhooks:
 
 def _dispatches(check: AdmissionCheck | None) -> bool:
     return check is not None and check.spec is not None and check.spec.controller_name == keys.MULTIKUEUE_CONTROLLER
+
+
+def _only_stops(job: Framework, old: Framework) -> bool:
+    """Whether the update is the next step of a stop, and nothing besides. That step is taken on `old`."""
+    if old.suspended:
+        return False
+    with suppress(Missing, Unqueueable):
+        old.stop(())
+    return (job.labels, job.annotations, job.find("spec")) == (old.labels, old.annotations, old.find("spec"))
 
 
 def _has_default_queue(review: Review[JobView]) -> bool:

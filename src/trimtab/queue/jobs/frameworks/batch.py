@@ -21,6 +21,11 @@ _TOPOLOGY_CHANGED = (
     f"{list(topology.ANNOTATIONS)}.exists(key,"
     " object.spec.template.?metadata.?annotations[?key] != oldObject.spec.template.?metadata.?annotations[?key])"
 )
+_STARTED_UNPLACED = (
+    "oldObject.spec.?suspend.orValue(false) && !object.spec.?suspend.orValue(false)"
+    f" && !object.spec.template.?metadata.?labels[?'{keys.POD_SET}'].hasValue()"
+)
+"""Somebody starts it by hand. The reconciler undoes that, so it must not get through while there is none."""
 
 
 def pods_at_once(spec: Document) -> int:
@@ -53,7 +58,7 @@ class Job(Framework, api="batch/v1"):
     )
     spec_changed = (
         "object.spec.?parallelism != oldObject.spec.?parallelism"
-        f" || object.spec.?completions != oldObject.spec.?completions || {_TOPOLOGY_CHANGED}"
+        f" || object.spec.?completions != oldObject.spec.?completions || {_TOPOLOGY_CHANGED} || {_STARTED_UNPLACED}"
     )
 
     def roles(self) -> Iterator[Role]:

@@ -43,6 +43,11 @@ class Ray(Framework):
         by_annotation = self.annotations.get("ray.io/ft-enabled", "").lower() == "true"
         return by_annotation or self.cluster.find("gcsFaultToleranceOptions") is not None
 
+    @property
+    def outlives_deletion(self) -> bool:
+        """KubeRay keeps it until a Job has cleaned up Redis, and without quota that Job would be suspended."""
+        return self.fault_tolerant
+
     def roles(self) -> Iterator[Role]:
         head = self.cluster.part("headGroupSpec.template")
         yield Role("head", head.origin, template=self._as_run(Document(plain(head.data), head.origin)))
@@ -173,10 +178,6 @@ class RayService(ClusterOwner, api="ray.io/v1"):
     @property
     def active(self) -> bool:
         return self.ready
-
-    @property
-    def outlives_deletion(self) -> bool:
-        return self.fault_tolerant
 
     def outcome(self) -> None:
         return None

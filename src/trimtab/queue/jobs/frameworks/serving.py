@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import ClassVar, Self
 
+from trimtab.kube.builtin.apps import ReplicaSet
 from trimtab.kube.model import plain
 from trimtab.queue.api import keys
 from trimtab.queue.api.workload import MAIN_POD_SET
@@ -47,6 +48,7 @@ class Deployment(Serving, api="apps/v1", name="deployment"):
     """Each of its pods is queued by itself."""
 
     is_whole = False
+    intermediaries = (ReplicaSet,)
 
     def roles(self) -> Iterator[Role]:
         yield Role(MAIN_POD_SET, "spec.template", self.replicas)

@@ -10,6 +10,7 @@ from trimtab.queue.jobs.document import Unqueueable
 from trimtab.queue.jobs.framework import Framework, Outcome, Role
 from trimtab.queue.jobs.placement import Placement
 from trimtab.queue.jobs.podsets import quantity
+from trimtab.queue.jobs.view import view_of
 
 _REQUESTS = "kueue.konflux-ci.dev/requests-"
 
@@ -18,6 +19,7 @@ class PipelineRun(Framework, api="tekton.dev/v1"):
     suspend_field, suspend_value = "spec.status", "PipelineRunPending"
     managed_by_field, own_controller = "spec.managedBy", "tekton.dev/pipeline"
     spec_changed = "false"
+    intermediaries = (view_of("tekton.dev/v1", "TaskRun"), view_of("tekton.dev/v1beta1", "CustomRun"))
 
     def roles(self) -> Iterator[Role]:
         requests = {"tekton.dev/pipelineruns": "1"}

@@ -23,6 +23,7 @@ from trimtab import (
     replace,
     together,
 )
+from trimtab.kube.builtin.core import Namespace
 from trimtab.kube.diff import merge_patch
 from trimtab.kube.model import plain
 from trimtab.queue.api import Workload, WorkloadStatus, conditions, keys, reasons, states, transitions as to
@@ -36,6 +37,7 @@ from trimtab.queue.jobs.placement import Placement
 from trimtab.queue.jobs.pods import actions
 from trimtab.queue.jobs.pods.roster import Member, Roster
 from trimtab.queue.jobs.podsets import pod_sets
+from trimtab.queue.jobs.reconciler import in_managed_namespace
 from trimtab.queue.jobs.view import JobView
 from trimtab.queue.metrics import History
 
@@ -101,7 +103,7 @@ class PodGroup(Lifecycle):
         overdue = []
         for member in self.members:
             deleted = member.obj.metadata.deletion_timestamp
-            if deleted and member.held and not (member.phase == "Succeeded" and others_remain):
+            if deleted and member.held and not (member.succeeded and others_remain):
                 if (left := deleted + PATIENCE - now()) > timedelta(0):
                     self.ctx.requeue(after=left)
                 else:
@@ -112,7 +114,10 @@ class PodGroup(Lifecycle):
         if outcome := self._outcome():
             await self.conclude((), outcome)
         elif self.running:
-            await self.stop(None, NO_MATCHING_WORKLOAD, "Its group has no Workload")
+            if any(member.held for member in self.members) or in_managed_namespace(
+                self.ctx, self.config, self.key.namespace
+            ):
+                await self.stop(None, NO_MATCHING_WORKLOAD, "Its group has no Workload")
         else:
             await self._release(member for member in self.members if member.lost)
             if not prebuilt and not self.active:
@@ -194,7 +199,7 @@ class PodGroup(Lifecycle):
 
     def _outcome(self) -> Outcome | None:
         kept, size = self.roster.kept, self.first.pod.group_size
-        succeeded = sum(member.phase == "Succeeded" for member in kept)
+        succeeded = sum(member.succeeded for member in kept)
         given_up = all(member.ended for member in kept) and not all(member.pod.retriable for member in kept)
         if self._says(keys.GROUP_SERVING) or not (succeeded >= size or given_up):
             return None
@@ -241,7 +246,7 @@ class PodGroup(Lifecycle):
     def reclaimable(self) -> Mapping[str, int]:
         if not self.members or self._says(keys.GROUP_SERVING):
             return {}
-        return Counter(member.role for member in self.roster.kept if member.phase == "Succeeded")
+        return Counter(member.role for member in self.roster.kept if member.succeeded)
 
     async def start(self, workload: Workload, placed: Sequence[Placement]) -> None:
         if workload.status.cluster_name:  # the pods run there, and these stay gated
@@ -292,7 +297,7 @@ def pod_groups(config: Configuration) -> Controller[Workload]:
     controller = Controller(
         Workload,
         name="podgroup",
-        watches=[Watch(Pod.view, groups_of), *lifecycle.KINDS_READ],
+        watches=[Watch(Pod.view, groups_of), Namespace, *lifecycle.KINDS_READ],
         wake_if=lambda old, new, cache: _is_for_a_group(new),
         while_deleting=True,
         rights=[*workloads.RIGHTS, *lifecycle.rights_on(Pod.view)],

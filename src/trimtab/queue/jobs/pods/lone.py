@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from trimtab import Controller
 from trimtab.queue.api import Workload, keys
-from trimtab.queue.jobs import serving
+from trimtab.queue.jobs import serving, workloads
 from trimtab.queue.jobs.frameworks.pod import Pod, group_name
 from trimtab.queue.jobs.frameworks.serving import Grouped
 from trimtab.queue.jobs.integrations import Integrations
 from trimtab.queue.jobs.lifecycle import WORKLOAD_DELETED
 from trimtab.queue.jobs.placement import Placement
 from trimtab.queue.jobs.pods import actions
-from trimtab.queue.jobs.reconciler import JobPass, job_controller
+from trimtab.queue.jobs.reconciler import JobPass, in_managed_namespace, job_controller
 from trimtab.queue.jobs.view import JobView
 from trimtab.queue.metrics import History
 
@@ -26,8 +26,16 @@ class LonePod(JobPass):
     async def run(self) -> None:
         if _is_alone(self.obj):
             await super().run()
+            return
+        # It has joined a group since it was queued, and the group's Workload is the one that counts.
+        for workload in workloads.controlled_by(self.ctx.cluster.cache, Pod.view, self.obj.namespace, self.obj.name):
+            if workload.metadata.labels.get(keys.JOB_UID) == self.obj.uid:
+                await workloads.discard(self.ctx, workload)
 
     async def is_ours(self, owned: Sequence[Workload]) -> bool:
+        # It may have our label from a template, in a namespace where nothing held it back.
+        if self.running and not owned and not in_managed_namespace(self.ctx, self.config, self.obj.namespace):
+            return False
         parent = self.integrations.enabled.get(self.job.annotations.get(keys.SUSPENDING_PARENT, ""))
         if parent and issubclass(parent, Grouped) and isinstance(self.job, Pod):
             await serving.enrol(self.ctx, parent, self.obj, self.job)
@@ -50,6 +58,6 @@ class LonePod(JobPass):
 
 def lone_pods(integrations: Integrations) -> Controller[JobView]:
     controller = job_controller(integrations, Pod, LonePod)
-    controller.wake_if = lambda old, new, cache: _is_alone(new)
+    controller.wake_if = lambda old, new, cache: _is_alone(new) or (old is not None and _is_alone(old))
     controller.watches = [*controller.watches, *(each.view for each in integrations.enabled.values())]
     return controller

@@ -23,7 +23,10 @@ class Member:
         self.phase = pod.phase
         self.held = keys.POD_FINALIZER in obj.metadata.finalizers
         self.ended = self.phase in ("Succeeded", "Failed")
-        self.lost = self.phase == "Failed" or (obj.deleting and not pod.find("spec.nodeName"))
+        self.succeeded = self.phase == "Succeeded" and pod.annotations.get(keys.GROUP_SERVING) != "true"
+        """Its success counts towards the end of its group. A server that exits cleanly has merely stopped."""
+        came_to_nothing = not pod.find("spec.nodeName") or (self.ended and not self.succeeded)
+        self.lost = self.phase == "Failed" or (obj.deleting and came_to_nothing)
         """It will never succeed, so its place is free for a replacement."""
         self.leaving = obj.deleting and not self.lost and not self.ended
         """It still runs, so a replacement may wait but not start."""
