@@ -55,6 +55,11 @@ def test_a_doubtful_cell_is_refused_by_its_line(read, row, complaint):
         read(f"queue;submitted;duration;cpu\n{row}")
 
 
+def test_the_case_of_a_resource_does_not_matter(read):
+    [job] = read("QUEUE,SUBMITTED,DURATION,NVIDIA.COM/GPU,HUGEPAGES-2MI\nq,0,1,1,4Mi").jobs
+    assert job.pod_sets[0].pod.spec.containers[0].resources.requests.keys() == {"nvidia.com/gpu", "hugepages-2Mi"}
+
+
 def test_a_recording_survives_a_cut_and_has_a_version(read):
     [job] = jobs("a,q,0,10,1")
     first, last = replace(job, uid="u", ended=False), replace(job, uid="u", seconds=20)

@@ -28,7 +28,7 @@ class Row(NamedTuple):
 
 def text(value: object, style: str = "") -> Text:
     """On one line, and never read as markup or as an escape code."""
-    return Text(printable(str(value)).replace("\n", " "), style)
+    return Text.assemble((printable(str(value)).replace("\n", " "), style))
 
 
 def bar(used: float, quota: float) -> Text:

@@ -94,7 +94,7 @@ class Top(App[None]):
     CSS = """
     #server { color: $text-muted; padding: 0 1; }
     Table { height: auto; max-height: 40vh; border: round $panel-lighten-2; background: $background;
-            border-title-color: $text; border-subtitle-color: $text-muted; scrollbar-size: 1 1; }
+            border-title-color: $text; border-subtitle-color: $text-muted; scrollbar-size: 0 1; }
     Table:focus { border: round $primary; background-tint: transparent; }
     Table.stale { border: round $error; border-subtitle-color: $error; }
     Table > .datatable--header { background: $background; color: $text-muted; background-tint: transparent; }

@@ -23,7 +23,7 @@ _SPREADSHEET_DAYS = 30_000, 80_000
 
 
 def plain_number(text: str, delimiter: str) -> str:
-    """With a decimal point and no grouping. A file that is separated by commas has no decimal commas."""
+    """With a decimal point and no grouping. Only in a file separated by commas is it clear what 1,234 means."""
     if not (grouped := _GROUPED.fullmatch(text)):
         return text.replace(",", ".")
     mark = grouped["mark"]

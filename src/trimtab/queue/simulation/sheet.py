@@ -6,6 +6,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import islice
@@ -29,6 +30,7 @@ _MOST_ROWS_ABOVE_HEADER = 50
 
 
 def read_sheet(text: str, source: str) -> History:
+    text = unicodedata.normalize("NFC", text)
     for delimiter in ",;\t|":
         rows = _rows(text, delimiter, source)
         for _, cells_of_row in islice(rows, _MOST_ROWS_ABOVE_HEADER):
@@ -49,9 +51,9 @@ def _rows(text: str, delimiter: str, source: str) -> Iterator[tuple[int, list[st
 
 
 def _column(title: str) -> str:
-    if "/" in title or title.startswith("hugepages-"):
-        return title
     word = title.lower() if _RESOURCE.fullmatch(title) else re.sub(r"[ _-]", "", title.lower())
+    if word.startswith("hugepages-"):
+        return f"hugepages-{word.removeprefix('hugepages-').title()}"
     return _ALIASES.get(word, word)
 
 
