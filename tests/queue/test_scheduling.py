@@ -112,6 +112,22 @@ async def test_a_refused_reservation_frees_its_quota_and_is_tried_again(start, t
     await eventually(team.admitted, equals={"refused"})
 
 
+async def test_a_refusal_after_a_lost_reply_frees_nothing(start, team, proxy):
+    await start()
+    await team.submit("first", 1, priority=1)
+    await team.submit("second", 1)
+    await eventually(lambda: team.message("first"))
+    await eventually(lambda: team.message("second"))
+    lag = proxy.delay_events(3, path="/workloads")
+    proxy.drop_reply(**status_of("first"))
+    refusal = proxy.answer(403, **status_of("first"))
+    await team.queue(1)
+    await eventually(lambda: refusal.hits)
+    lag.lift()
+    await eventually(team.counts, equals=(1, 1))
+    assert await team.admitted() == {"first"}
+
+
 async def test_a_reason_is_written_once_even_across_a_restart(start, team, proxy):
     running = await start()
     await team.queue(4)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from trimtab import ApiError, Backoff, Cluster, Conflict, Key, KubeError, NotFound, Priority, get_logger, now
+from trimtab.kube.listing import read_item
 from trimtab.queue.api import (
     ClusterQueue,
     Workload,
@@ -158,13 +159,24 @@ class Decisions:
                 return None
             except ApiError as error:
                 log.error("a decision could not be written", workload=str(key), error=str(error))
-                if error.code < 500 and error.code != 429 and not isinstance(error, Conflict):
+                refused = error.code < 500 and error.code != 429 and not isinstance(error, Conflict)
+                if refused and await self._is_up_to_date(key):
                     raise
             finally:
                 self._room += 1
                 self._wake()
             await backoff.sleep()
             self._room -= 1
+
+    async def _is_up_to_date(self, key: Key) -> bool:
+        """A refusal says nothing of an earlier attempt whose reply was lost, and which the watch has yet to show."""
+        try:
+            stored = read_item(await self._cluster.client.get_json(Workload, key.name, key.namespace), Workload)
+        except KubeError:
+            return False
+        cache = self._cluster.cache
+        seen = cache.malformed(Workload).get(key) or cache.get(Workload, key)
+        return seen is not None and seen.metadata.resource_version == stored.metadata.resource_version
 
     def _conclude(self, decision: Reserve | Preempt) -> None:
         self._scheduler.conclude(decision)
