@@ -7,8 +7,9 @@ INSTALLED := .venv/installed
 up: $(INSTALLED)
 	@PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python examples/tour.py
 
+# Most tests wait for a server, so more run at once than there are cores. A file's tests share their servers.
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
