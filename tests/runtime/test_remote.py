@@ -47,6 +47,13 @@ def test_what_is_no_kubeconfig_is_refused_without_being_shown(text):
     assert SECRET not in str(refusal.value)
 
 
+@pytest.mark.parametrize("field", ["server", "proxy-url", "tls-server-name"])
+@pytest.mark.parametrize("host", [".invalid", "a..invalid", "x" * 70 + ".invalid", "a\0.invalid"])
+def test_a_host_name_that_no_socket_would_take_is_refused(field, host):
+    with pytest.raises(UsageError, match=field):
+        confined_credentials(kubeconfig({field: host if field == "tls-server-name" else f"https://{host}"}))
+
+
 async def test_it_is_read_however_it_was_saved():
     saved = b"\xef\xbb\xbf---\r\n" + kubeconfig().replace(b"\n", b"\r\n") + b"\r\n---\r\n"
     assert (await confined_credentials(saved).current()).headers == {"Authorization": f"Bearer {SECRET}"}

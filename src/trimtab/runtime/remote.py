@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Self
+from urllib.parse import urlsplit
 
 from trimtab.kube.addresses import server_url
 from trimtab.kube.client import Client
@@ -48,7 +49,25 @@ def confined_credentials(kubeconfig: bytes) -> Credentials:
             f"the kubeconfig may not have {' or '.join(used)}; "
             "give an https server, certificate-authority-data, and a token or client-certificate-data"
         )
-    return Credentials(access)
+    credentials = Credentials(access)
+    hosts = {
+        "server": urlsplit(credentials.server).hostname,
+        "proxy-url": urlsplit(credentials.proxy or "").hostname,
+        "tls-server-name": credentials.server_name,
+    }
+    for field, host in hosts.items():
+        if host and not _is_host_name(host):
+            raise UsageError(f"the kubeconfig's {field} has no valid host name")
+    return credentials
+
+
+def _is_host_name(text: str) -> bool:
+    """Sockets and TLS refuse any other with an error that is no network error, and would crash each watch."""
+    try:
+        text.encode("idna")
+    except UnicodeError:
+        return False
+    return text.isprintable()
 
 
 class Remote:
