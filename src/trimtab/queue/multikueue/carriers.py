@@ -8,7 +8,15 @@ from trimtab import Json, now
 from trimtab.kube.model import plain
 from trimtab.queue.api import Workload, keys
 from trimtab.queue.jobs import Document, Framework
-from trimtab.queue.jobs.frameworks import batch, pod, ray, serving, trainjob
+from trimtab.queue.jobs.frameworks import batch, jobset, kubeflow, pod, ray, serving, trainjob
+from trimtab.queue.multikueue.subjects import COPY_OF
+
+_TIME_TO_LIVE: dict[type[Framework], str] = {
+    batch.Job: "spec.ttlSecondsAfterFinished",
+    jobset.JobSet: "spec.ttlSecondsAfterFinished",
+    kubeflow.Training: "spec.runPolicy.ttlSecondsAfterFinished",
+}
+"""Left out of a copy, which could otherwise be gone before its end has been seen, and would be run again."""
 
 
 class Carrier:
@@ -37,8 +45,12 @@ class Carrier:
         metadata = {"name": job.find("metadata.name"), "namespace": workload.namespace}
         metadata |= {"labels": labels | {keys.MULTIKUEUE_ORIGIN: origin}, "annotations": job.annotations}
         copy = Document(plain({"metadata": metadata, "spec": job.mapping("spec")}))
+        copy.annotations[COPY_OF] = job.get("metadata.uid", "")
         if job.managed_by_field:
             copy.put(job.managed_by_field, None)
+        for framework, field in _TIME_TO_LIVE.items():
+            if isinstance(job, framework):
+                copy.put(field, None)
         if job.can_be_prebuilt:
             copy.annotations[keys.PREBUILT_WORKLOAD] = workload.name
         self.adapt(copy)
@@ -81,8 +93,6 @@ class BatchCarrier(Carrier):
             for label in batch.GENERATED_LABELS:
                 copy.part("spec.template").labels.pop(label, None)
         copy.annotations.pop(keys.STOPPING, None)
-        # Or the copy could be gone before its end has been seen.
-        copy.put("spec.ttlSecondsAfterFinished", None)
 
     def resize(self, copy: Document) -> None:
         copy.put("spec.parallelism", self.job.find("spec.parallelism"))

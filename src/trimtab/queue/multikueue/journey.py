@@ -30,10 +30,11 @@ from trimtab.queue.metrics.scope import replica_role
 from trimtab.queue.multikueue.clusters import config_of
 from trimtab.queue.multikueue.nomination import Nomination, nominate
 from trimtab.queue.multikueue.site import Site
-from trimtab.queue.multikueue.subjects import Subject, chooses, was_replaced
+from trimtab.queue.multikueue.subjects import Subject, chooses, is_copy_of, was_replaced
 from trimtab.queue.multikueue.survey import AFTER_REFUSAL, Means, Survey
 
 LONGEST_DELAY_SECONDS = 60
+LOOK_AGAIN = timedelta(seconds=2)
 _FINAL = (reasons.SUCCEEDED, reasons.FAILED, reasons.FAILED_TO_START)
 
 
@@ -224,13 +225,17 @@ class Journey(Survey):
             await self._say(Verdict("Pending", f"The worker {site.name} did not take the job: {error}", AFTER_REFUSAL))
             return
         wanted = {each.name: each for each in self.originals if not each.deleting}
+        leaving = any(copy.deleting for copy in site.jobs.values())
         for name, copy in site.jobs.items():
-            if name not in wanted:
-                await site.delete(copy)
-            else:
+            if name in wanted and is_copy_of(copy, wanted[name]):
                 await site.edit(copy, partial(self.carrier(wanted[name]).forward, workload=workload))
+            else:
+                await site.delete(copy)
+                leaving = True
         await self.mirror(site.jobs)
-        if starting and wanted and not any(copy.deleting for copy in site.jobs.values()):
+        if starting and leaving:  # its going may wake only the Workload that it was made for
+            self.ctx.requeue(after=LOOK_AGAIN)
+        elif starting and wanted:
             await self._hand_over(site)
 
     async def _hand_over(self, site: Site) -> None:

@@ -12,11 +12,8 @@ from trimtab.queue.api import Workload, WorkloadStatus, conditions, keys, states
 from trimtab.queue.jobs import Document
 from trimtab.queue.jobs.podsets import same_pods
 from trimtab.queue.jobs.view import JobView
-from trimtab.queue.multikueue.subjects import Subject
+from trimtab.queue.multikueue.subjects import COPY_OF, Subject
 from trimtab.queue.multikueue.workers import Link
-
-COPY_OF = "trimtab.dev/copy-of"
-"""The UID and generation of the original. A copy that Kueue made has none."""
 
 
 def _version(workload: Workload) -> str:

@@ -13,6 +13,14 @@ from trimtab.queue.jobs.frameworks.pod import Pod, group_name
 from trimtab.queue.jobs.pods.group import BY_GROUP
 from trimtab.queue.jobs.view import JobView
 
+COPY_OF = "trimtab.dev/copy-of"
+"""The UID of the original, and for a Workload its generation too. A copy that Kueue made has none."""
+
+
+def is_copy_of(copy: JobView, original: JobView) -> bool:
+    """The name does not tell, since a job may be deleted and submitted again while its copy is still there."""
+    return copy.metadata.annotations.get(COPY_OF, original.uid) == original.uid
+
 
 class Subject(NamedTuple):
     """A job, or a group of pods. It has the same name on the manager and on a worker."""

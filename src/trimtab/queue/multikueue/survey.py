@@ -21,7 +21,7 @@ from trimtab.queue.jobs.view import JobView
 from trimtab.queue.multikueue.carriers import Carrier, carrier_for
 from trimtab.queue.multikueue.catalogue import Catalogue
 from trimtab.queue.multikueue.site import Site
-from trimtab.queue.multikueue.subjects import BY_SUBJECT, Subject, home_of
+from trimtab.queue.multikueue.subjects import BY_SUBJECT, Subject, home_of, is_copy_of
 from trimtab.queue.multikueue.workers import Link, Worker, Workers
 
 AFTER_REFUSAL = timedelta(seconds=10)
@@ -141,7 +141,9 @@ class Survey:
             return carrier.mirrored(self.read(copy))
 
         pairs = ((each, copies[each.name]) for each in self.originals if each.name in copies)
-        await together(self.set_status(original, partial(status_of, copy)) for original, copy in pairs)
+        await together(
+            self.set_status(each, partial(status_of, copy)) for each, copy in pairs if is_copy_of(copy, each)
+        )
 
     async def set_status(self, original: JobView, status_of: Callable[[Carrier], Json]) -> None:
         def patch_for(current: JobView) -> Json | None:
