@@ -144,3 +144,10 @@ def test_a_leader_on_a_failed_node_stays_in_the_rack_of_its_workers():
     for name, cpus in {"b1-r2-n1": 2, "b1-r1-n3": 5}.items():
         datacenter.set_node(name, node(name, cpus))
     assert where(datacenter.replace_host(demands, placed, "b1-r1-n1"), "leader") == {"b1-r1-n3": 1}
+
+
+def test_a_pod_is_not_sent_to_a_rack_that_its_own_selector_contradicts():
+    """The API server would refuse to change that entry, and the pod would stay gated."""
+    datacenter = datacenter_of({"b1-r1-n1": 1, "b1-r2-n1": 4}, levels=(BLOCK, RACK))
+    assert where(datacenter.place([demand(1, required=RACK, pod={"nodeSelector": {RACK: "r2"}})])) == {"b1/r2": 1}
+    assert where(datacenter.place([demand(1, required=RACK, pod={"nodeSelector": {RACK: "r3"}})])) is None

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from tests.queue.topology.floor import HOST, node
+from trimtab import ObjectMeta, replace
 from trimtab.kube.builtin.pods import Node, Pod, Toleration
 from trimtab.kube.model import convert
 from trimtab.queue.api import Workload, keys
@@ -109,3 +110,11 @@ def test_where_pods_do_not_decide_an_unready_node_has_half_a_minute(seconds, los
 def test_only_pods_that_can_never_start_are_stranded():
     pods = [pod("unready", 0, A), pod("fine", 1, B), pod("replaced", 0, "b-r-old"), pod("gated"), RUNNING]
     assert [each.name for each in diagnosis(node(A, 1, ready=False), pods).stranded] == ["unready", "replaced"]
+
+
+@pytest.mark.parametrize("first", [None, node(A, 1, ready=False), node(A, 1, **TAINTED)])
+@pytest.mark.parametrize(("pods", "lost"), [([], {A}), ([pod("p")], {A}), ([pod("p", pinned=A)], set())])
+def test_a_single_pod_can_be_given_another_node_until_it_is_pinned(first, pods, lost):
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": "p", "uid": "1"}
+    single = replace(workload({A: 1}), metadata=convert({"ownerReferences": [owner]}, ObjectMeta))
+    assert diagnose(single, pods, lambda _: first, lambda _: (), set(), Configuration(File()), NOW).lost == lost

@@ -85,8 +85,8 @@ def diagnose(
             if node.name not in alive or not waits_for_pods:
                 found.lost.add(host)
     found.stranded = list(_stranded(pods, hosts, troubled))
-    if states.belongs_to_one_pod(workload):
-        # The pod cannot move, and the Workload does not outlive it.
+    if states.belongs_to_one_pod(workload) and not all(map(is_gated, pods)):
+        # Once pinned, the pod cannot move, and the Workload does not outlive it.
         found.lost.clear()
     return found
 

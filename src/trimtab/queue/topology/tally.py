@@ -111,15 +111,22 @@ class Tally:
         shape, unit = self.shape, self.shape.slicing.units[-1]
         if not leaf.machines:
             return _NONE
-        if leaf.host and (objection := shape.nodes.objection(leaf.host)):
+        if objection := self._objection(shape.nodes, leaf):
             return Capacity(0, 0, None, objection)
         taken = self._taken(leaf.address)
         pods, scarcest = _times(shape.needs, leaf.room, taken)
         beside_leader = self._count_beside(leaf, taken, *shape.leader) if shape.leader else None
         return Capacity(pods // unit, pods, beside_leader, "" if pods else f"a lack of {scarcest}")
 
+    def _objection(self, nodes: NodeFilter, leaf: Leaf) -> str:
+        if leaf.host:
+            return nodes.objection(leaf.host)
+        # An entry of a pod's selector cannot be changed, so the pod could never be pinned there.
+        labels = dict(zip(self.tree.levels, leaf.path, strict=True))
+        return "the node selector" if any(labels.get(key, value) != value for key, value in nodes.selector) else ""
+
     def _count_beside(self, leaf: Leaf, taken: Amounts, needs: Needs, nodes: NodeFilter) -> Capacity | None:
-        if (leaf.host and nodes.objection(leaf.host)) or not _times(needs, leaf.room, taken)[0]:
+        if self._objection(nodes, leaf) or not _times(needs, leaf.room, taken)[0]:
             return None
         with_leader = {**taken, **{resource: taken.get(resource, 0) + amount for resource, amount in needs}}
         pods, _ = _times(self.shape.needs, leaf.room, with_leader)
