@@ -1,10 +1,11 @@
 """The whole scheduler on random histories, with its decisions written back as the controllers would."""
 
+import math
 from collections import Counter
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import example, given, settings, strategies as st
 
 from tests.queue.topology.floor import HOST, LEVELS, RACK, node
 from trimtab.kube.model import convert
@@ -27,6 +28,7 @@ class World:
     def __init__(self, cpus, quota=100, preempts=True):
         self.scheduler = Scheduler(config := Configuration())
         self.intake, self.workloads, self.cpus = Intake(config, self.scheduler), {}, {}
+        self.now = 0
         for name, amount in cpus.items():
             self.add_node(name, amount)
         self.intake.observe(None, made(Topology, "t", levels=[{"nodeLabel": level} for level in LEVELS]))
@@ -60,9 +62,9 @@ class World:
 
     def run(self):
         for _ in range(1000):
-            if self.scheduler.advance(0):
+            if self.scheduler.advance(self.now):
                 continue
-            preemptions, reservations = self.scheduler.take_preemptions(), self.scheduler.take_reservations(0)
+            preemptions, reservations = self.scheduler.take_preemptions(), self.scheduler.take_reservations(self.now)
             for each in preemptions:
                 self.change(each.ticket.key, transitions.preempt, each.reason, "")
                 self.scheduler.conclude(each)
@@ -70,9 +72,16 @@ class World:
                 self.change(each.ticket.key, transitions.reserve, each.admission, set())
                 self.scheduler.conclude(each)
             assert min(self.free().values()) >= 0
-            if not (preemptions or reservations or self.scheduler.advance(0)):
+            if not (preemptions or reservations or self.scheduler.advance(self.now)):
                 return
         raise AssertionError("the scheduler does not come to rest")
+
+    def run_until_idle(self):
+        """Also lets the time pass for which young victims are spared."""
+        self.run()
+        while self.scheduler.next_due < math.inf:
+            self.now = max(self.now, self.scheduler.next_due)
+            self.run()
 
     def holding(self):
         return [workload for workload in self.workloads.values() if states.holds_quota(workload)]
@@ -98,11 +107,16 @@ events = st.one_of(
     submissions,
     submissions,
     st.tuples(st.just("add_node"), names, st.integers(1, 5)),
-    st.sampled_from([("release_victims",), ("finish",)]),
+    st.sampled_from([("release_victims",), ("finish",), ("run_until_idle",)]),
 )
 
 
 @settings(max_examples=120)
+@example(  # the free place is kept for a preemptor whose victim is still too young to be evicted
+    {"b1-r1-n1": 1, "b1-r1-n2": 1},
+    5,
+    [*[(("submit", "a", 1), True)] * 4, (("submit", "a", 2, 1), False), (("add_node", "b1-r1-n1", 2), False)],
+)
 @given(
     st.dictionaries(names, st.integers(1, 4), min_size=2),
     st.sampled_from([5, 100]),
@@ -118,7 +132,7 @@ def test_no_node_is_overbooked_and_nothing_that_fits_is_left_waiting(cpus, quota
         if then_run:
             world.run()
     for _ in range(100):
-        world.run()
+        world.run_until_idle()
         if not world.release_victims():
             break
     else:
