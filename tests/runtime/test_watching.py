@@ -39,7 +39,7 @@ class Witness:
 async def test_the_first_list_comes_from_the_watch_cache_and_a_watch_has_a_deadline(start, proxy):
     await start(Copier())
     [watch] = await eventually(lambda: proxy.seen(watch=True))
-    assert [request.query for request in lists(proxy)] == [{"resourceVersion": "0"}]
+    assert [request.query for request in lists(proxy)] == [{"limit": "500", "resourceVersion": "0"}]
     assert 30 <= int(watch.query["timeoutSeconds"]) <= 90
     assert "sendInitialEvents" not in watch.query
 

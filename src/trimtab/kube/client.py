@@ -81,14 +81,17 @@ class Client:
         path = await self._object_path(kind, namespace, name, subresource)
         return upgraded(kind.api, await self.transport.request("GET", path))
 
-    async def get_metadata(self, kind: type[Resource], name: str, namespace: str = "") -> bytes:
-        """The JSON of an object with nothing but its metadata."""
-        return await self.transport.request("GET", await self.path(kind, namespace, name), accept=_METADATA_ONLY)
+    async def get_metadata(self, kind: type[Resource], name: str, namespace: str = "", *, stale: bool = False) -> bytes:
+        """The JSON of an object with nothing but its metadata. With `stale`, from the server's watch cache."""
+        path, params = await self.path(kind, namespace, name), {"resourceVersion": "0"} if stale else None
+        return await self.transport.request("GET", path, params, accept=_METADATA_ONLY)
 
     async def list(self, kind: type[R], scope: Scope = EVERYTHING, *, stale: bool = False) -> Listing[R]:
         """With `stale`, from the server's watch cache, which is much quicker and may lag."""
+        # The watch cache ignores the limit. But while it is cold, a list without one is told to come back in a second.
+        params = {"limit": str(PAGE_SIZE), **({"resourceVersion": "0"} if stale else {})}
         try:
-            return await self._list(kind, scope, {"resourceVersion": "0"} if stale else {"limit": str(PAGE_SIZE)})
+            return await self._list(kind, scope, params)
         except Expired:
             # The pages took longer than the server keeps history, and would again.
             return await self._list(kind, scope, {})

@@ -91,10 +91,12 @@ def crd_manifest(kind: type[Resource], endpoint: Endpoint | None) -> Json:
 
 
 async def stored_crd(client: Client, kind: type[Resource]) -> StoredCrd | None:
-    try:
-        return decode(await client.get_metadata(CustomResourceDefinition, kind.api.resource), _Metadata).metadata
-    except NotFound:
-        return None
+    # The watch cache spares the server from decoding the schema, but only a current read can say that there is none.
+    for stale in (True, False):
+        with suppress(NotFound):
+            found = await client.get_metadata(CustomResourceDefinition, kind.api.resource, stale=stale)
+            return decode(found, _Metadata).metadata
+    return None
 
 
 async def install_crd(client: Client, kind: type[Resource], endpoint: Endpoint | None) -> bool:
