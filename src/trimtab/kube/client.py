@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Literal, Self
 from urllib.parse import quote
 
@@ -26,6 +27,7 @@ Patch = Json | Sequence[Json]
 Propagation = Literal["Background", "Foreground", "Orphan"]
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+_quoted = lru_cache(maxsize=1024)(partial(quote, safe=""))
 
 
 class Client:
@@ -64,7 +66,7 @@ class Client:
             # Such a name would address another path: without one, a delete takes the whole collection.
             if segment in ("", ".", "..") or "/" in segment:
                 raise NotFound(404, "NotFound", f"no {api.kind} can be found under the name {segment!r}")
-            path += "/" + quote(segment, safe="")
+            path += "/" + _quoted(segment)
         return path
 
     async def get(self, kind: type[R], name: str, namespace: str = "") -> R:

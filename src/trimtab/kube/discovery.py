@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from urllib.parse import quote
 
 import msgspec
@@ -31,6 +32,7 @@ class _Group(Model):
     versions: tuple[_Version, ...]
 
 
+@lru_cache(maxsize=256)
 def root_path(group: str, version: str) -> str:
     return f"/apis/{quote(group, safe='')}/{quote(version, safe='')}" if group else f"/api/{quote(version, safe='')}"
 

@@ -8,6 +8,7 @@ import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -45,6 +46,11 @@ def refusal(body: bytes | msgspec.Raw, code: int | None = None, retry_after: flo
         status = _Status(message=bytes(body)[:300].decode(errors="replace").strip())
     code = code or status.code
     return api_error(code, status.reason, status.message or f"the API server answered {code}", retry_after)
+
+
+@lru_cache(maxsize=256)
+def _query(*params: tuple[str, str]) -> str:
+    return "?" + urlencode(params, quote_via=quote)
 
 
 def is_loopback(url: str) -> bool:
@@ -119,7 +125,7 @@ class Transport:
         seconds: float,
     ) -> aiohttp.ClientResponse:
         """For a request with headers of its own. The caller releases the response, and handles network errors."""
-        query = f"?{urlencode(params, quote_via=quote)}" if params else ""
+        query = _query(*params.items()) if params else ""
         url = URL(f"{self._server}{path}{query}", encoded=True)
         timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=seconds)
         retries, renewed = 0, False

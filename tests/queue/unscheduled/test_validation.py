@@ -1,15 +1,17 @@
 """What the CRDs and the webhooks refuse, on a real API server. A webhook's refusal also proves that it was called."""
 
 import re
+from contextlib import nullcontext
 
 import pytest
 from prometheus_client import REGISTRY
 
 from tests.queue.api import samples
 from tests.queue.api.samples import check_state, checks, condition, group, pod_set
-from trimtab import ApiError
+from trimtab import ApiError, Client
 from trimtab.kube.model import plain
 from trimtab.queue.api import ClusterQueue, Cohort, ResourceFlavor, Topology, Workload, keys
+from trimtab.queue.config.settings import FIELD_MANAGER
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -194,6 +196,29 @@ async def test_the_writes_of_an_ordinary_life_call_no_webhook(submit, usage):
     await change(status={"conditions": [*reservation()["conditions"], condition("Finished")]})
     await change(metadata={"finalizers": None})
     assert webhook_calls() == before > 0
+
+
+@pytest.mark.parametrize(
+    ("resources", "cause"),
+    [
+        ({"requests": {"cpu": "1"}, "limits": {"memory": 5}}, None),
+        ({"requests": {"cpu": "-1"}}, "is negative"),
+        ({"limits": {"cpu": -1}}, "is negative"),
+        ({"requests": {"pods": "1"}}, "pods are counted"),
+    ],
+)
+async def test_our_copy_of_a_job_needs_no_call_and_an_impostor_gains_nothing(client, namespace, resources, cause):
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "j", "uid": "u"}
+    template = {"spec": {"containers": [{"name": "a"}], "initContainers": [{"name": "b", "resources": resources}]}}
+    manifest = {
+        "metadata": {"name": "w", "namespace": namespace, "ownerReferences": [owner]},
+        "spec": {"podSets": [{"template": template, "topologyRequest": {"podIndexLabel": "index"}}]},
+    }
+    before = webhook_calls()
+    async with Client(client.credentials, field_manager=FIELD_MANAGER) as ours:
+        with refused(cause) if cause else nullcontext():
+            await ours.create_from(Workload, manifest, dry_run=True)
+    assert (webhook_calls() == before) == (cause is None)
 
 
 async def test_without_partial_admission_a_new_workload_loses_its_minimum(submit):

@@ -14,6 +14,7 @@ from trimtab.kube.quantity import Quantity
 from trimtab.kube.status import holds
 from trimtab.queue.api import Admission, PodSet, Workload, conditions, keys, states
 from trimtab.queue.api.workload import cel_holds
+from trimtab.queue.config.settings import FIELD_MANAGER
 from trimtab.queue.webhooks.faults import (
     Faults,
     annotation_faults,
@@ -37,9 +38,18 @@ _SOUND_ADMISSION = """object.status.admission.podSetAssignments.all(given,
          (used.endsWith('m') ? int(used.replace('m', '')) : int(used) * 1000) % given.count == 0)
       : (isQuantity(used) && quantity(used).isInteger() && quantity(used).asInteger() % given.count == 0)))))"""
 
-COULD_BE_FAULTY = " || ".join(
+# The API server has checked the template of a batch Job. Anybody can claim our field manager, so what bears on quota
+# is checked here all the same.
+_SOUND_COPY_OF_A_JOB = f"""(request.?options.?fieldManager.orValue('') == '{FIELD_MANAGER}' &&
+  object.metadata.?ownerReferences.orValue([]).exists(owner, owner.apiVersion == 'batch/v1') &&
+  object.spec.podSets.all(pods, !has(pods.minCount) && !pods.?topologyRequest.?podSetSliceSize.hasValue() &&
+    !has(pods.template.spec.resources) &&
+    (pods.template.spec.containers + pods.template.spec.?initContainers.orValue([])).all(container,
+      [container.?resources.?requests.orValue({{}}), container.?resources.?limits.orValue({{}})].all(amounts,
+        amounts.all(name, name != 'pods' && string(amounts[name]).matches('^[0-9]'))))))"""
+
+COULD_BE_FAULTY = f"oldObject == null ? !{_SOUND_COPY_OF_A_JOB} : " + " || ".join(
     [
-        "oldObject == null",
         _changed("metadata.generation"),
         *(_changed(f"metadata.?annotations[?'{key}']") for key in (keys.ADMISSION_GATED_BY, keys.ELASTIC_JOB)),
         _changed("status.?reclaimablePods"),
