@@ -113,7 +113,9 @@ def test_refused_by_name(configure, version, text, named):
 def test_each_gate_has_one_meaning_and_is_in_the_manual():
     names = [*gates.HONOURED, *gates.FIXED, *gates.WITHOUT_MEANING]
     assert len(names) == len(set(names))
-    assert set(names) <= set(re.findall(r"\w+", (Path(__file__).parents[2] / "docs/queue.md").read_text()))
+    assert set(names) <= set(
+        re.findall(r"\w+", (Path(__file__).parents[2] / "docs/kueue-compatibility.md").read_text())
+    )
 
 
 def test_a_file_as_windows_saves_it_reads_the_same(tmp_path):
