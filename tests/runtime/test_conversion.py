@@ -3,7 +3,7 @@ from contextlib import suppress
 import pytest
 
 from tests.runtime.lamp_kit import LAMPS, Lamps
-from trimtab import ApiError, Forbidden, NotFound
+from trimtab import Api, ApiError, Client, Forbidden, NotFound, load_credentials
 from trimtab.testing import eventually
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -81,3 +81,13 @@ async def test_a_replica_takes_the_webhooks_back_when_a_later_one_has_ended(lamp
             return lamps.create("v1", "a", color="RED")["spec"]
 
     await eventually(accepted, equals={"color": "red"})
+
+
+async def test_the_newest_version_is_chosen_though_discovery_shows_an_older_one_first(lamps, trimtab_run, proxy):
+    await started(trimtab_run, lamps)
+    api = Api(lamps.group, "v2", "Lamp", "lamps", older_versions=("v1",))
+    await eventually(lambda: lamps.plane.request("GET", f"/apis/{lamps.group}/v1"))
+    proxy.answer(404, path=f"^/apis/{lamps.group}/v2$")
+    async with Client(load_credentials(proxy.kubeconfig)) as client:
+        assert await client.discovery.find(api.api_version, "Lamp") is None
+        assert (await client.discovery.choose(api)).version == "v2"

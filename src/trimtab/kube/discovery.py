@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from trimtab.kube.errors import NotFound
+from trimtab.kube.errors import ApiError, Forbidden, NotFound
 from trimtab.kube.model import Model, decode
 from trimtab.kube.resource import Api
 from trimtab.kube.transport import Transport
@@ -78,9 +78,21 @@ class Discovery:
         if (api.older_versions or api.conversions) and api not in self._chosen:
             for version in api.versions:
                 if served := await self.find(f"{api.group}/{version}".lstrip("/"), api.kind):
-                    self._chosen[api] = served
+                    self._chosen[api] = api if version != api.version and await self._answers(api) else served
                     break
         return self.chosen(api)
+
+    async def _answers(self, api: Api) -> bool:
+        """Discovery takes in the versions of a new CRD one by one, and may show an older one first."""
+        try:
+            await self._transport.request("GET", f"{root_path(api.group, api.version)}/{api.plural}", {"limit": "1"})
+        except (NotFound, Forbidden):
+            return False
+        except ApiError as error:
+            # A conversion webhook that is not up yet fails the list of a version that is served.
+            if error.code != 500:
+                raise
+        return True
 
     def chosen(self, api: Api) -> Api:
         return self._chosen.get(api, api) if api.older_versions or api.conversions else api

@@ -7,9 +7,10 @@ manager owns. So it could never take back quota that we have reserved, until tho
 from __future__ import annotations
 
 import asyncio
+from dataclasses import replace
 from itertools import chain
 
-from trimtab import Client, Conflict, Json, Model, NotFound, ObjectMeta, Resource
+from trimtab import ApiError, Client, Conflict, Json, Model, NotFound, ObjectMeta, Resource, UsageError
 from trimtab.kube.model import decode
 from trimtab.queue.api import Workload, states
 from trimtab.queue.config.settings import FIELD_MANAGER
@@ -55,6 +56,7 @@ async def _hand_back(client: Client, workload: Resource) -> bool:
             stored = decode(await client.get_metadata(Workload, workload.name, workload.namespace), _Metadata).metadata
             entries = list(stored.managed_fields)
             if changed := _make_over(entries):
+                await _require_conversion(client, workload, entries)
                 patch = {"metadata": {"resourceVersion": stored.resource_version, "managedFields": entries}}
                 await client.patch(Resource.served_as(Workload.api), workload.name, workload.namespace, patch)
             return changed
@@ -62,6 +64,21 @@ async def _hand_back(client: Client, workload: Resource) -> bool:
             continue
         except NotFound:
             return False
+
+
+async def _require_conversion(client: Client, workload: Resource, entries: list[Json]) -> None:
+    """The API server drops all `managedFields` if it cannot convert the object to each version that they name."""
+    for api_version in {entry["apiVersion"] for entry in entries} - {client.api(Workload).api_version}:
+        older = Resource.served_as(replace(Workload.api, version=api_version.partition("/")[2], conversions=()))
+        try:
+            await client.get_metadata(older, workload.name, workload.namespace)
+        except NotFound:
+            continue
+        except ApiError as error:
+            raise UsageError(
+                f"Workload {workload.key} was also written as {api_version}, so handing it back needs the conversion "
+                f"webhook. Run this while trimtab or Kueue is up ({error})"
+            ) from error
 
 
 def _make_over(entries: list[Json]) -> bool:

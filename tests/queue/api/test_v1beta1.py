@@ -3,9 +3,10 @@ from copy import deepcopy
 import pytest
 from hypothesis import given, strategies as st
 
-from trimtab import Invalid
+from trimtab import Client, Invalid, UsageError, load_credentials
 from trimtab.kube.conversion import converted
 from trimtab.queue.api import AdmissionCheck, ClusterQueue, LocalQueue, Workload
+from trimtab.queue.handback import hand_back
 from trimtab.testing import eventually
 
 OLD, NEW = "kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1beta2"
@@ -128,3 +129,10 @@ async def test_v1beta1_yaml_is_admitted_and_reads_back_as_it_was_written(plane, 
     await eventually(lambda: read(OLD, "namespaces/default/localqueues/q")["status"]["flavorUsage"], equals=usage)
     with pytest.raises(Invalid, match="while quota is reserved"):
         plane.request("PATCH", f"/apis/{OLD}/namespaces/default/workloads/w", {"spec": {"priorityClassName": "other"}})
+
+    process.stop()
+    async with Client(load_credentials(plane.kubeconfig)) as client:
+        with pytest.raises(UsageError, match="needs the conversion webhook"):
+            await hand_back(client)
+    managers = read(NEW, "namespaces/default/workloads/w")["metadata"]["managedFields"]
+    assert {entry["apiVersion"] for entry in managers} == {OLD, NEW}

@@ -33,10 +33,10 @@ def checked_tenant(member, **config):
 
 async def open_request(tenant, attempt=1):
     def name():
-        (only,) = tenant.names("provisioningrequests")
-        return only if only.endswith(f"-{tenant.name}-{attempt}") else None
+        names = [*tenant.names("provisioningrequests")]
+        return len(names) == 1 and names[0].endswith(f"-{tenant.name}-{attempt}") and names[0]
 
-    return await eventually(lambda: len(tenant.names("provisioningrequests")) == 1 and name())
+    return await eventually(name)
 
 
 def answer(tenant, request, *types, **status):
