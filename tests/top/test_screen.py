@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from tests.queue.simulation.world import queue
@@ -19,6 +21,11 @@ SPELT_OUT = r"[bold red]x[/] [@click=app.quit]y \x1b[2J\x1b]0;title\x07"
 
 def shown(app):
     return "\n".join(strip.text for strip in app.screen._compositor.render_strips())
+
+
+def shows(app, words):
+    assert words in shown(app), f"{words!r} is not in\n{shown(app)}"
+    return True
 
 
 def cohort(name, parent=""):
@@ -94,7 +101,7 @@ async def test_every_panel_reads_a_real_cluster_and_enter_says_why(plane, client
     app = Top(panels(client, namespace), "server", 1)
     async with app.run_test(size=(160, 50)) as pilot:
         for words in "0/2", "train", "No room", f"{namespace}/orders", f"{namespace}/billing":
-            await eventually(lambda words=words: words in shown(app))
+            await eventually(partial(shows, app, words))
         for table, subject in zip(list(app.query(Table))[1:], ("Workload", "Trigger", "KafkaUser"), strict=True):
             table.focus()
             await pilot.press("enter")

@@ -18,6 +18,7 @@ from trimtab import KubeError, UsageError
 from trimtab.cli.top.panels import Panel, Reading
 from trimtab.cli.top.rows import Row, Why, text
 
+BORDER_LINES = 2
 REST_FACTOR = 4
 """A panel rests this many times as long as its reading took, which spares a large cluster."""
 
@@ -51,6 +52,8 @@ class Table(DataTable[Text]):
     def _show(self, reading: Reading) -> None:
         self.border_subtitle = text(reading.remark or ("" if reading.rows else "none"))
         self.show_header = bool(reading.rows)
+        # An automatic height can miss rows that arrive during a layout, and then hides them.
+        self.styles.height = self.show_header + len(reading.rows) + BORDER_LINES
         before, self._shown = self._shown, reading.rows
         if [row.cells for row in before] == [row.cells for row in reading.rows]:
             return
@@ -93,7 +96,7 @@ class Top(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "quit", "Quit")]
     CSS = """
     #server { color: $text-muted; padding: 0 1; }
-    Table { height: auto; max-height: 40vh; border: round $panel-lighten-2; background: $background;
+    Table { max-height: 40vh; border: round $panel-lighten-2; background: $background;
             border-title-color: $text; border-subtitle-color: $text-muted; scrollbar-size: 0 1; }
     Table:focus { border: round $primary; background-tint: transparent; }
     Table.stale { border: round $error; border-subtitle-color: $error; }
