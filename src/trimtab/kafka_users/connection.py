@@ -77,6 +77,9 @@ class Channel:
                     )
                     if rejected or time.monotonic() + pause > deadline:
                         problem = "rejects the operator's login" if rejected else "is not reachable"
+                        # A broker hangs up right after it refuses a login, and the refusal can get lost in that.
+                        if not rejected and self._endpoint.username and "disconnected" in str(error):
+                            problem = "hangs up, as it does when it rejects the operator's login"
                         raise KafkaUnavailable(f"Kafka at {self._endpoint} {problem}: {error}") from None
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, 1)
