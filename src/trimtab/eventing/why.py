@@ -8,6 +8,7 @@ from trimtab import Client, Condition, Forbidden, KubeError, UsageError, holds
 from trimtab.eventing.api.kinds import Broker, Trigger, TriggerStatus
 from trimtab.eventing.api.reports import BacklogReport
 from trimtab.eventing.client import BrokerClient
+from trimtab.eventing.delivery.routes import redacted
 from trimtab.eventing.envelope import Envelope
 from trimtab.eventing.routing.filters import FilterError, compile_filter
 from trimtab.kube.explanation import Explanation, Section
@@ -45,9 +46,9 @@ def explain_trigger(
     elif not ready:
         summary = unmet[0] if unmet else "It is not Ready, and its conditions name no cause"
     elif backlog and (backlog.owed or backlog.parked):
-        summary = f"Events for {status.subscriber_uri}: {backlog.owed} owed, {backlog.parked} parked"
+        summary = f"Events for {redacted(status.subscriber_uri or '')}: {backlog.owed} owed, {backlog.parked} parked"
     else:
-        summary = f"It delivers to {status.subscriber_uri}"
+        summary = f"It delivers to {redacted(status.subscriber_uri or '')}"
     if status.conditions and status.observed_generation != trigger.metadata.generation:
         caveats = [*caveats, "Its status is older than its spec"]
     return Explanation(

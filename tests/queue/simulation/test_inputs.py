@@ -5,6 +5,7 @@ import pytest
 from tests.queue.simulation.world import jobs, queue
 from trimtab import UsageError, replace
 from trimtab.kube.model import encode
+from trimtab.queue.simulation.cells import plain_number
 from trimtab.queue.simulation.history import HEADER, History, completed
 from trimtab.queue.simulation.inputs import read_history, read_objects
 
@@ -84,3 +85,16 @@ def test_queues_are_read_as_the_cluster_would_take_them(tmp_path):
     file.write_text(json.dumps(queue("q", -1).manifest()))
     with pytest.raises(UsageError, match=r"ClusterQueue q: .*nominalQuota"):
         read_objects([file], "default")
+
+
+def test_a_grouped_number_keeps_its_size_before_a_unit():
+    assert [plain_number(text, ",") for text in ("4,096Mi", "1,800s", "1.5Gi")] == ["4096Mi", "1800s", "1.5Gi"]
+    with pytest.raises(ValueError, match="could be 4096"):
+        plain_number("4,096Mi", ";")
+
+
+def test_a_misspelt_field_is_refused(tmp_path):
+    manifest = {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "Cohort", "metadata": {"name": "c"}}
+    (tmp_path / "c.json").write_text(json.dumps(manifest | {"spec": {"fairSharing": {"wieght": 2}}}))
+    with pytest.raises(UsageError, match=r"no field spec\.fairSharing\.wieght"):
+        read_objects([tmp_path / "c.json"], "default")

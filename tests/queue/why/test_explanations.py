@@ -75,7 +75,7 @@ def test_limits_on_borrowing_and_lending_are_named():
     world.submit("waits", "q", 5)
     explanation = why(world, "waits")
     assert lines(explanation, "Borrowing") == [
-        f"{CPU}: cohort all has 7 left to lend, and the borrowingLimit of ClusterQueue q is 1",
+        f"{CPU}: cohort all has 7 unused in all, and the borrowingLimit of ClusterQueue q is 1",
         f"{CPU}: the lendingLimit of ClusterQueue lender withholds 3 that it does not use",
     ]
     assert advice(world, "waits")[0] == f"raise the borrowingLimit for {CPU} of ClusterQueue q from 1 to 3"

@@ -19,7 +19,7 @@ import prometheus_client
 from trimtab import Cluster, Resource, get_logger
 from trimtab.queue.api import LocalQueue
 from trimtab.queue.config import Configuration
-from trimtab.queue.scheduler import KINDS
+from trimtab.queue.scheduler import kinds_for
 from trimtab.queue.shadow.judge import Judge, Verdict
 from trimtab.queue.why.snapshot import Snapshot
 
@@ -81,7 +81,8 @@ class _Shadow:
             self._cluster.metrics.register(self._metric)
             stack.callback(self._cluster.metrics.unregister, self._metric)
             stack.callback(self._sum_up)
-            for kind in KINDS:
+            await self._cluster.cache.synced(kinds_for(self._config))
+            for kind in kinds_for(self._config):
                 stack.enter_context(self._following(kind))
             log.info("shadowing, and writing nothing")
             async with asyncio.TaskGroup() as tasks:

@@ -14,6 +14,7 @@ from trimtab.queue.simulation.history import LAST_MOMENT, LONGEST_RUN
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[,.' ])\d{3}((?P=mark)\d{3})*(?P<fraction>(?!(?P=mark))[.,]\d+)?")
+_WITH_UNIT = re.compile(r"([-+\d,.' ]*\d)( ?[A-Za-z]+)")
 _CLOCK = re.compile(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
 _DATE = re.compile(
     r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4}),?(?: (\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?(AM|PM)?)?", re.IGNORECASE
@@ -24,6 +25,8 @@ _SPREADSHEET_DAYS = 30_000, 80_000
 
 def plain_number(text: str, delimiter: str) -> str:
     """With a decimal point and no grouping. Only in a file separated by commas is it clear what 1,234 means."""
+    if with_unit := _WITH_UNIT.fullmatch(text):
+        return plain_number(with_unit[1], delimiter) + with_unit[2]
     if not (grouped := _GROUPED.fullmatch(text)):
         return text.replace(",", ".")
     mark = grouped["mark"]

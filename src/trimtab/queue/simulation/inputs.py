@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,20 @@ def read_objects(paths: Iterable[Path], namespace: str) -> list[Resource]:
     return objects
 
 
+def _unknown(given: Any, read: Any, path: str) -> Iterator[str]:
+    """The fields that decoding has ignored. A misspelt limit would otherwise be simulated as none."""
+    if isinstance(read, msgspec.Struct) and isinstance(given, dict):
+        attributes = dict(zip(read.__struct_encode_fields__, read.__struct_fields__, strict=True))
+        for name, value in given.items():
+            if name in attributes:
+                yield from _unknown(value, getattr(read, attributes[name]), f"{path}.{name}")
+            else:
+                yield f"{path}.{name}"
+    elif isinstance(read, tuple) and isinstance(given, list):
+        for index, (value, item) in enumerate(zip(given, read, strict=True)):
+            yield from _unknown(value, item, f"{path}[{index}]")
+
+
 def _object(manifest: Json, namespace: str, path: Path) -> Resource | None:
     group, _, version = manifest["apiVersion"].rpartition("/")
     if not (kind := _KINDS.get((group, manifest["kind"]))):
@@ -62,11 +76,14 @@ def _object(manifest: Json, namespace: str, path: Path) -> Resource | None:
     if version not in kind.api.versions:
         raise UsageError(f"{path}: a {kind.api.kind} has no version {version}")
     try:
-        obj = convert(converted(kind.api, _without_nulls(manifest), kind.api.version), kind)
+        fields = converted(kind.api, _without_nulls(manifest), kind.api.version)
+        obj = convert(fields, kind)
     except (msgspec.ValidationError, Unconvertible) as error:
         raise UsageError(f"{path}: a {kind.api.kind} cannot be read: {error}") from None
     if not obj.name:
         raise UsageError(f"{path}: a {kind.api.kind} has no name")
+    if kind in _FAULTS and (stray := next(_unknown(fields.get("spec"), getattr(obj, "spec", None), "spec"), None)):
+        raise UsageError(f"{path}: {kind.api.kind} {obj.name}: there is no field {stray}")
     if kind in _FAULTS and (fault := next(iter(_FAULTS[kind](obj)), None)):
         raise UsageError(f"{path}: {kind.api.kind} {obj.name}: {fault}")
     home = (obj.namespace or namespace) if kind.api.namespaced else ""

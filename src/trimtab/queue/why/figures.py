@@ -86,7 +86,7 @@ def _borrowing(queue: Queue, slots: list[Slot]) -> Iterator[str]:
         return
     for slot in slots:
         account = queue.account(slot)
-        unused = f"{_named(account.root.node)} has {_amount(slot, max(0, account.root.available()))} left to lend"
+        unused = f"{_named(account.root.node)} has {_amount(slot, max(0, account.root.available()))} unused in all"
         if (capped := bottleneck(account)).parent:
             limit = _amount(slot, capped.ceiling - capped.quota)
             unused += f", and the borrowingLimit of {_named(capped.node)} is {limit}"

@@ -55,6 +55,7 @@ async def why_queued(
     snapshot, kind = await Snapshot.take(client, namespace, config_file), _SHORT_NAMES.get(kind, kind)
     if Workload.api.answers_to(kind):
         workload = snapshot.get(Workload, name, namespace) or await _one_workload(client, name, namespace)
+        snapshot.objects[Workload][workload.key] = workload  # the list may be older than it
         return explain_workload(snapshot, workload, time.time())
     candidates = [each for each in snapshot.all(Workload) if each.namespace == namespace]
     framework = next((each for each in BUILT_IN if each.view.api.answers_to(kind)), None)
