@@ -99,7 +99,7 @@ class Snapshot:
     async def _list(self, client: Client, kind: type[Resource], namespace: str) -> None:
         listing = Listing[Resource]()
         try:
-            listing = await client.list(kind, stale=True)
+            listing = await client.list(kind)
         except NotFound:
             pass
         except Forbidden:
