@@ -46,6 +46,7 @@ _EXPORTS = {
     "trimtab.runtime.store": "Index Store",
     "trimtab.runtime.tls": "ForThisRun FromFolder InSecret ServingTls",
     "trimtab.runtime.together": "together",
+    "trimtab.runtime.tracing": "NO_SPAN Span SpanExport Tracer",
     "trimtab.runtime.workqueue": "WorkQueue",
     "trimtab.runtime.writer": "Writer",
 }
@@ -153,6 +154,7 @@ if TYPE_CHECKING:
         ServingTls as ServingTls,
     )
     from trimtab.runtime.together import together as together
+    from trimtab.runtime.tracing import NO_SPAN as NO_SPAN, Span as Span, SpanExport as SpanExport, Tracer as Tracer
     from trimtab.runtime.workqueue import WorkQueue as WorkQueue
     from trimtab.runtime.writer import Writer as Writer
 else:

@@ -18,7 +18,7 @@ import msgspec
 STRUCTURED = "application/cloudevents+json"
 MAX_ATTRIBUTE_BYTES = 65536
 
-_FORWARDED = re.compile(r"x-request-id|retry-after|traceparent|tracestate|knative-.*|x-b3-.*")
+_FORWARDED = re.compile(r"x-request-id|retry-after|traceparent|tracestate|baggage|knative-.*|x-b3-.*")
 _NAME = re.compile(r"(?!data$)[a-z0-9]+")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d[Tt]\d\d:\d\d):([0-5]\d|60)(\.\d+)?([Zz]|[+-][0-2]\d:[0-5]\d)", re.ASCII)
 _UNFIT_FOR_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")

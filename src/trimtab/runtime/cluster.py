@@ -16,6 +16,7 @@ from trimtab.runtime.cache import Cache
 from trimtab.runtime.events import Recorder
 from trimtab.runtime.health import Health
 from trimtab.runtime.priority import Priority
+from trimtab.runtime.tracing import Tracer
 from trimtab.runtime.writer import Writer
 
 
@@ -29,6 +30,7 @@ class Cluster:
     access: Access
     metrics: CollectorRegistry = field(default_factory=CollectorRegistry)
     """The operator's own collectors. They are served together with the process-wide ones."""
+    tracer: Tracer = field(default_factory=Tracer)
     services: list[Any] = field(default_factory=list)
     queues: dict[object, list[Callable[[Key, Priority], None]]] = field(default_factory=dict)
 

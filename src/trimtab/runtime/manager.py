@@ -73,6 +73,7 @@ class Manager:
     async def _start(self, stack: AsyncExitStack) -> None:
         """What is entered first is left last: work stops before services, and they before webhooks and the cache."""
         operator, cluster = self.operator, self.cluster
+        await stack.enter_async_context(cluster.tracer.exporting(operator.object_name))
         await stack.enter_async_context(cluster.client)
         stack.enter_context(cluster.health.checking("operator", lambda: self._phase))
         stack.enter_context(cluster.health.checking("cache", cluster.cache.faults))

@@ -126,7 +126,8 @@ class Reconciler(Generic[R]):
             this_pass = self._running[key] = Pass(self._controller.name, key, self._store.objects.get(key))
             started, fields = time.perf_counter(), ambient_fields.set(this_pass.log_fields)
             try:
-                self._schedule_next(this_pass, await self._attempt(this_pass))
+                attempt = self._traced_attempt if self._cluster.tracer.on else self._attempt
+                self._schedule_next(this_pass, await attempt(this_pass))
             finally:
                 ambient_fields.reset(fields)
                 del self._running[key]
@@ -135,6 +136,15 @@ class Reconciler(Generic[R]):
             if not this_pass.woken_by <= this_pass.own_versions:
                 self._queue.add(key)
             self._seconds.observe(time.perf_counter() - started)
+
+    async def _traced_attempt(self, this_pass: Pass) -> Exception | None:
+        with self._cluster.tracer.span(f"reconcile {this_pass.controller}", this_pass.log_fields(), parent={}) as span:
+            stopped_by = await self._attempt(this_pass)
+            if isinstance(stopped_by, Halt):
+                span.note({"reason": stopped_by.reason})
+            if stopped_by and not isinstance(stopped_by, Waiting) and not self._is_routine(this_pass, stopped_by):
+                span.fail(type(stopped_by).__name__)
+            return stopped_by
 
     async def _attempt(self, this_pass: Pass) -> Exception | None:
         """Returns what stopped the pass, if anything did."""

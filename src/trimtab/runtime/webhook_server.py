@@ -56,7 +56,8 @@ class WebhookServer:
         if request.method != "POST" or not (converting or path in self._webhooks):
             return web.Response(status=404, text="no such webhook")
         started, limit = time.perf_counter(), MAX_CONVERSION_BYTES if converting else MAX_REVIEW_BYTES
-        with metrics.open_reviews.labels(path).track_inprogress():
+        span = self._cluster.tracer.span(f"webhook {path}", kind="server", parent=request.headers)
+        with metrics.open_reviews.labels(path).track_inprogress(), span:
             try:
                 body = await request.clone(client_max_size=limit).read()
                 response = await (self._convert(body) if converting else self._admit(path, body))
@@ -64,6 +65,7 @@ class WebhookServer:
                 response = web.Response(status=413, text=f"a request has at most {limit} bytes")
             except (msgspec.DecodeError, RecursionError) as error:
                 response = web.Response(status=400, text=f"not a review: {error}")
+            span.answered(response.status)
         metrics.reviews.labels(path, response.status).inc()
         metrics.review_seconds.labels(path).observe(time.perf_counter() - started)
         return response
