@@ -1,20 +1,15 @@
 """The operator with only the rights that `trimtab manifests eventing` gives it."""
 
-import asyncio
-import subprocess
-import sys
-
-from tests.conformance.eventing.stage import SYSTEM_NAMESPACE, Stage
+from tests.conformance.eventing.stage import Stage
+from tests.installed import install
 from trimtab.testing import eventually
 
 
-async def test_the_manifests_apply_to_a_bare_cluster_and_their_rights_are_enough(start_plane, tmp_path):
+async def test_the_manifests_apply_to_a_bare_cluster_and_their_rights_are_enough(start_plane):
     plane = start_plane()
-    command = [sys.executable, "-m", "trimtab", "manifests", "eventing", f"--kubeconfig={plane.kubeconfig}"]
-    plane.apply(await asyncio.to_thread(subprocess.check_output, command, text=True))
-    token = plane.kubectl("create", "token", "trimtab-eventing", "-n", SYSTEM_NAMESPACE).strip()
+    account = await install(plane, "eventing")
     async with Stage(plane) as stage:
-        await stage.start(KUBECONFIG=str(plane.write_kubeconfig(tmp_path / "account", {"token": token})))
+        await stage.start(KUBECONFIG=str(account))
         case = await stage.player(labels={"eventing.knative.dev/injection": "enabled"})
         await case.step_create("Service/shop", spec={"ports": [{"port": 80}]})
         service = {"apiVersion": "v1", "kind": "Service", "name": "shop"}

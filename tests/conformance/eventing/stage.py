@@ -49,10 +49,21 @@ def free_form_crd(kind):
     }
 
 
+def addressable_role(*kinds):
+    """What the makers of an addressable kind ship, so that Knative may read it."""
+    rules = [
+        {"apiGroups": [version.partition("/")[0]], "resources": [plural], "verbs": ["get", "list", "watch"]}
+        for version, plural in map(KINDS.get, kinds)
+    ]
+    metadata = {"name": "check-addressable-resolver", "labels": {"duck.knative.dev/addressable": "true"}}
+    return {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata, "rules": rules}
+
+
 class Stage:
     def __init__(self, plane, command=TRIMTAB, patience=60):
         self.plane = plane
         self.patience = patience
+        self.kubeconfig = plane.subject_kubeconfig
         # trimtab routes before it says Ready. Another program's data plane may learn of it a moment later.
         self.settling_seconds = 0 if command == TRIMTAB else 0.3
         self.process = Process("subject", plane.directory)
@@ -77,7 +88,7 @@ class Stage:
         await self._stack.aclose()
 
     def launch(self, **env):
-        own = {"KUBECONFIG": str(self.plane.subject_kubeconfig), "XDG_STATE_HOME": str(self.plane.directory / "state")}
+        own = {"KUBECONFIG": str(self.kubeconfig), "XDG_STATE_HOME": str(self.plane.directory / "state")}
         self.process.start(self._command, env=own | env)
 
     async def start(self, **env):

@@ -7,9 +7,11 @@ import pytest
 import pytest_asyncio
 import yaml
 
-from tests.conformance.eventing.stage import TRIMTAB, Stage, free_form_crd
+from tests.conformance.eventing.stage import TRIMTAB, Stage, addressable_role, free_form_crd
+from tests.installed import AGGREGATING, install, require_no_refusal
 
 AT_ONCE = 16
+CUSTOM_KINDS = ("Depot", "Mailbox")
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -31,19 +33,23 @@ async def failures(request, start_module_plane):
         if item.parent is request.node:
             case = item.callspec.params["case"]
             batches[json.dumps(case.get("config", {}), sort_keys=True)].append(case)
-    plane, slots, found = start_module_plane(), asyncio.Semaphore(AT_ONCE), {}
+    plane, slots, found = start_module_plane(**AGGREGATING), asyncio.Semaphore(AT_ONCE), {}
 
     async def judge(case):
         async with slots:
             try:
                 player = await stage.player(case.get("namespace"), case.get("labels"))
                 await player.play(case["steps"])
+                require_no_refusal(stage.process)
             except AssertionError as error:
                 found[id(case)] = f"{error}\n\nThe program's log is {stage.process.log}"
 
-    async with Stage(plane, request.config.getoption("eventing_command", None) or TRIMTAB, patience=45) as stage:
+    command = request.config.getoption("eventing_command", None) or TRIMTAB
+    async with Stage(plane, command, patience=45) as stage:
         manifests = request.config.getoption("eventing_manifests", None) or ()
-        plane.apply(*manifests, free_form_crd("Depot"), free_form_crd("Mailbox"))
+        plane.apply(*manifests, *map(free_form_crd, CUSTOM_KINDS), addressable_role(*CUSTOM_KINDS))
+        if command == TRIMTAB:
+            stage.kubeconfig = await install(plane, "eventing")
         await stage.configure("config-sugar", {})
         await stage.start()
         for config, cases in sorted(batches.items(), key=lambda batch: batch[0] != "{}"):
