@@ -65,6 +65,7 @@ class Configuration:
     @asynccontextmanager
     async def watching(self, cluster: Cluster) -> AsyncIterator[Configuration]:
         """Raises UsageError if a feature that we lack is switched on at the start."""
+        self.observability.listeners.append(lambda wanted: cluster.tracer.configure(wanted.tracing))
         async with AsyncExitStack() as stack:
             for live in (self.features, self.defaults, self.sugar, self.observability, self.log_level):
                 store = await stack.enter_async_context(cluster.cache.following(ConfigMap, live.scope))

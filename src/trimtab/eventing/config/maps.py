@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from trimtab import Election, Json, LabelSelector, Model, UsageError, replace
+from trimtab import Election, Json, LabelSelector, Model, SpanExport, UsageError, replace
 from trimtab.eventing.api.duck import DeliverySpec, Reference
 from trimtab.eventing.api.kinds import OUR_CLASS, OWN_LOG_KIND
+from trimtab.eventing.config.tracing import read_tracing
 from trimtab.kube.durations import parse_duration
 from trimtab.kube.model import convert
 from trimtab.kube.yaml import load_documents
@@ -25,7 +26,7 @@ LEADER_ELECTION = "config-leader-election"
 
 _SECURITY_FEATURES = ("authentication-oidc", "transport-encryption")
 _OTHER_MISSING_FEATURES = ("cross-namespace-event-links", "eventtype-auto-create", "kreference-mapping")
-_EXPORTERS = ("metrics-protocol", "metrics.backend-destination", "tracing-protocol")
+_EXPORTERS = ("metrics-protocol", "metrics.backend-destination")
 _LOG_LEVELS = {"dpanic": "error", "panic": "error", "fatal": "error"}
 
 
@@ -214,6 +215,7 @@ def read_log_level(data: Data) -> str:
 @dataclass(frozen=True)
 class Observability:
     metrics: bool
+    tracing: SpanExport | None
     unimplemented: tuple[str, ...]
     """Exporters that were asked for. Metrics are only ever scraped."""
 
@@ -222,5 +224,6 @@ class Observability:
         chosen = {key: (data or {}).get(key, "").strip().lower() for key in _EXPORTERS}
         return cls(
             metrics="none" not in (chosen["metrics-protocol"], chosen["metrics.backend-destination"]),
+            tracing=read_tracing(data or {}),
             unimplemented=tuple(key for key, value in chosen.items() if value not in ("", "none", "prometheus")),
         )

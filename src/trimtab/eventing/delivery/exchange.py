@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 
-from trimtab import Key
+from trimtab import Key, Tracer
 from trimtab.eventing.delivery.lane import Lane
 from trimtab.eventing.delivery.limits import Limits
 from trimtab.eventing.delivery.log import EventLog, LogUnavailable
@@ -16,6 +16,7 @@ from trimtab.eventing.delivery.policy import DEFAULT_TIMEOUT
 from trimtab.eventing.delivery.refusals import Refused
 from trimtab.eventing.delivery.routes import BrokerRoute, TriggerRoute
 from trimtab.eventing.delivery.sender import Sender, Target
+from trimtab.eventing.delivery.spans import acceptance
 from trimtab.eventing.delivery.stamps import stamp, with_hops
 from trimtab.eventing.delivery.workers import Workers
 from trimtab.eventing.envelope import Envelope
@@ -52,6 +53,7 @@ class Exchange:
         self.limits = limits
         self.sender = sender
         self.workers = workers
+        self.tracer = Tracer()
         self.hubs: dict[Key, Hub] = {}
         self.lanes: dict[str, Lane] = {}
         self.halted: str | None = None
@@ -115,6 +117,10 @@ class Exchange:
 
     async def publish(self, broker: Key, event: Envelope, hops: int | None = None) -> None:
         """Returns when the event is safe with every Trigger that wants it. After Refused, none has it."""
+        with acceptance(self.tracer, broker, event):
+            await self._route(broker, event, hops)
+
+    async def _route(self, broker: Key, event: Envelope, hops: int | None) -> None:
         hub = self.hubs.get(broker)
         if hub is None or hub.route is None:
             raise Refused(404, f"there is no Broker {broker}")
