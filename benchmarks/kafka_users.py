@@ -29,11 +29,11 @@ from kafka import KafkaAdminClient
 
 from benchmarks.harness import TRIMTAB, Figures, Subject, compare, fresh_plane, metered, parser, percentiles, quiet
 from trimtab import Json, replace
+from trimtab.kafka.endpoint import Endpoint, read_addresses
 from trimtab.kafka_users.admin import Admin
 from trimtab.kafka_users.api import KafkaUser, KafkaUserStatus
 from trimtab.kafka_users.batching import all_of
 from trimtab.kafka_users.credentials import key_pem
-from trimtab.kafka_users.endpoint import Endpoint, read_addresses
 from trimtab.kafka_users.plan import NO_ACCESS, changes, declared_access
 from trimtab.kube.model import convert
 from trimtab.local.kafka import CLUSTER_LABEL, Kafka

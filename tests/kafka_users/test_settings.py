@@ -5,7 +5,7 @@ from hypothesis import given, strategies as st
 
 from tests.kafka_users.samples import settings
 from trimtab import Key, UsageError
-from trimtab.kafka_users.java import read_jaas_options, read_properties, scram_jaas_line
+from trimtab.kafka.java import read_jaas_options, read_properties, scram_jaas_line
 from trimtab.kafka_users.windows import Window
 
 SASL = "security.protocol=SASL_SSL\nsasl.mechanism=SCRAM-SHA-512\n"

@@ -16,9 +16,9 @@ from kafka import errors
 from kafka.protocol import admin as messages
 
 from trimtab import Client
+from trimtab.kafka.endpoint import Endpoint
 from trimtab.kafka_users.batching import Batcher, Outcomes, all_of
 from trimtab.kafka_users.connection import Network
-from trimtab.kafka_users.endpoint import Endpoint
 from trimtab.kafka_users.errors import KafkaRefused
 from trimtab.kafka_users.plan import QUOTA_KEYS, SHA_256, SHA_512, Access, Acl, Changes
 from trimtab.kube.builtin.core import Secret

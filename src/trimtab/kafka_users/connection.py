@@ -23,7 +23,7 @@ from kafka.net.inet import create_connection
 from kafka.net.selector import NetworkSelector
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 
-from trimtab.kafka_users.endpoint import Endpoint
+from trimtab.kafka.endpoint import Endpoint
 from trimtab.kafka_users.errors import KafkaUnavailable
 
 MAX_RESPONSE_BYTES = 256 * 2**20

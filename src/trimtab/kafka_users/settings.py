@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from trimtab import Key, LabelSelector, UsageError
-from trimtab.kafka_users.endpoint import Endpoint, read_addresses
+from trimtab.kafka.endpoint import Endpoint, read_addresses
 from trimtab.kafka_users.windows import Window
 from trimtab.kube.names import dns_label_fault, dns_subdomain_fault
 

@@ -8,10 +8,10 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from trimtab import Key, ObjectMeta, OwnerReference, replace
+from trimtab.kafka.java import scram_jaas_line
 from trimtab.kafka_users.api import KafkaUser, SecretKeyRef, TemplateMetadata
 from trimtab.kafka_users.credentials import expiry
 from trimtab.kafka_users.errors import InvalidUser
-from trimtab.kafka_users.java import scram_jaas_line
 from trimtab.kafka_users.plan import SHA_512
 from trimtab.kafka_users.settings import MAX_DAYS, UserSettings
 from trimtab.kube.builtin.core import Secret

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
-from trimtab.kafka_users.java import SCRAM_MODULE
+from trimtab.kafka.java import SCRAM_MODULE
 from trimtab.kube.builtin.core import Secret
 from trimtab.kube.errors import UsageError
 from trimtab.kube.resource import ObjectMeta

@@ -13,9 +13,10 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 
-from trimtab import Key, UsageError
-from trimtab.kafka_users.java import read_jaas_options, read_properties
+from trimtab.kafka.java import read_jaas_options, read_properties
 from trimtab.kube.builtin.core import Secret
+from trimtab.kube.errors import UsageError
+from trimtab.kube.resource import Key
 
 _ADDRESS = re.compile(r"(?:\w+://)?(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]+)):(?P<port>[0-9]{1,5})")
 # These only tune the Java client, so they have no meaning here.
@@ -47,6 +48,8 @@ class Endpoint:
     identity_secret: Key | None = None
     identity_key: str = ""
     identity_certificate: str = ""
+    identity_pem: str = field(default="", repr=False)
+    """A key and its certificates."""
     mechanism: str | None = None
     username: str = ""
     password: str = field(default="", repr=False)
@@ -58,7 +61,7 @@ class Endpoint:
         return ",".join(f"{host}:{port}" for host, port in self.addresses)
 
     def configured(self, text: str) -> Endpoint:
-        """With the properties of a Java admin client applied. Raises ValueError for one that we do not implement."""
+        """With the properties of a Java client applied. Raises ValueError for one that we do not implement."""
         properties = read_properties(text)
 
         def take(name: str, default: str = "", among: tuple[str, ...] = ()) -> str:
@@ -83,14 +86,21 @@ class Endpoint:
                 raise ValueError("sasl.jaas.config must give a username and a password, and nothing else")
         take("ssl.truststore.type", "PEM", ("PEM",))
         take("bootstrap.servers")  # Strimzi overrides it too.
-        location = take("ssl.truststore.location")
+        take("ssl.keystore.type", "PEM", ("PEM",))
+
+        def store(kind: str, *inline: str) -> str:
+            location = take(f"ssl.{kind}.location")
+            parts = [*(take(f"ssl.{kind}.{name}") for name in inline), _read_store(kind, location) if location else ""]
+            return "\n".join(filter(None, parts))
+
         endpoint = replace(
             self,
             protocol=protocol,
             mechanism=mechanism,
             username=login.get("username", ""),
             password=login.get("password", ""),
-            trusted_pem=take("ssl.truststore.certificates") + (_read_truststore(location) if location else ""),
+            trusted_pem=store("truststore", "certificates"),
+            identity_pem=store("keystore", "key", "certificate.chain"),
             check_hostname=bool(take("ssl.endpoint.identification.algorithm", "HTTPS", ("HTTPS", ""))),
             client_id=take("client.id", self.client_id),
             request_timeout=seconds("request.timeout.ms", self.request_timeout),
@@ -130,43 +140,51 @@ class Endpoint:
             raise UsageError(f"expected a PEM certificate in {source}") from None
         # Java accepts an intermediate CA as the anchor.
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        if self.identity_secret:
-            self._load_identity(context, found[self.identity_secret])
+        try:
+            if identity := self._identity(found):
+                _load_identity(context, *identity)
+        except (ValueError, TypeError, ssl.SSLError):
+            if not self.identity_secret:
+                raise UsageError("the key store must hold a PEM key without a password, and its certificate") from None
+            raise UsageError(
+                f"the Secret {self.identity_secret} must hold a PEM key in {self.identity_key}"
+                f" and its certificate in {self.identity_certificate}"
+            ) from None
         return context
 
     def own_name(self, found: Mapping[Key, Secret]) -> str:
         """Who the operator is to Kafka, under the default rules for mapping a certificate."""
         if self.mechanism:
             return self.username
-        if self.identity_secret and self.protocol == "SSL":
-            pem = found[self.identity_secret].data[self.identity_certificate]
-            return x509.load_pem_x509_certificate(pem).subject.rfc4514_string()
+        if self.protocol == "SSL" and (identity := self._identity(found)):
+            return x509.load_pem_x509_certificate(identity[1]).subject.rfc4514_string()
         return "ANONYMOUS"
 
-    def _load_identity(self, context: ssl.SSLContext, secret: Secret) -> None:
-        # The ssl module reads a key only from a file, so the key goes there under a password that is never stored.
-        password = secrets.token_hex().encode()
-        try:
-            key = serialization.load_pem_private_key(secret.data[self.identity_key], None).private_bytes(
-                serialization.Encoding.PEM,
-                serialization.PrivateFormat.PKCS8,
-                serialization.BestAvailableEncryption(password),
-            )
-            with tempfile.NamedTemporaryFile(buffering=0) as file:
-                file.write(key + secret.data[self.identity_certificate])
-                context.load_cert_chain(file.name, password=password)
-        except (KeyError, ValueError, TypeError, ssl.SSLError):
-            raise UsageError(
-                f"the Secret {secret.key} must hold a PEM key in {self.identity_key}"
-                f" and its certificate in {self.identity_certificate}"
-            ) from None
+    def _identity(self, found: Mapping[Key, Secret]) -> tuple[bytes, bytes] | None:
+        """Where the key is, and where its certificates are."""
+        if self.identity_secret:
+            data = found[self.identity_secret].data
+            return data.get(self.identity_key, b""), data.get(self.identity_certificate, b"")
+        return (self.identity_pem.encode(),) * 2 if self.identity_pem else None
 
 
-def _read_truststore(location: str) -> str:
+def _load_identity(context: ssl.SSLContext, key: bytes, certificates: bytes) -> None:
+    # The ssl module reads a key only from a file, so the key goes there under a password that is never stored.
+    password = secrets.token_hex().encode()
+    sealed = serialization.load_pem_private_key(key, None).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.BestAvailableEncryption(password)
+    )
+    chain = [each.public_bytes(serialization.Encoding.PEM) for each in x509.load_pem_x509_certificates(certificates)]
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(sealed + b"".join(chain))
+        context.load_cert_chain(file.name, password=password)
+
+
+def _read_store(kind: str, location: str) -> str:
     try:
         return Path(location).read_text(errors="replace")
     except OSError as error:
-        raise ValueError(f"ssl.truststore.location cannot be read: {error.strerror}") from None
+        raise ValueError(f"ssl.{kind}.location cannot be read: {error.strerror}") from None
 
 
 def _der(pem: bytes) -> bytes:

@@ -1,0 +1,1 @@
+"""How to reach Kafka and log in, for every operator that does."""
