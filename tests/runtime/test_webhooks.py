@@ -157,7 +157,7 @@ trees = st.recursive(
 @given(trees, trees)
 def test_the_patch_turns_what_was_sent_into_the_draft(sent, edited):
     request = AdmissionRequest(uid="1", operation="CREATE", object=msgspec.Raw(json.dumps({"spec": sent})))
-    review = Review(Widget, request, cluster=None)
+    review = Review(Widget, request, cluster=None, reselect=None)
     review.draft["spec"] = edited
     patched = jsonpatch.apply_patch({"spec": sent}, review.patch())
     assert json.dumps(patched, sort_keys=True) == json.dumps({"spec": edited}, sort_keys=True)

@@ -52,8 +52,12 @@ class AdmissionRequest(Model):
 class Review(Generic[R]):
     """One admission request. Its objects are decoded when first asked for."""
 
-    def __init__(self, kind: type[R], request: AdmissionRequest, cluster: Cluster) -> None:
+    def __init__(
+        self, kind: type[R], request: AdmissionRequest, cluster: Cluster, reselect: Callable[[], None]
+    ) -> None:
         self.cluster = cluster
+        self.reselect = reselect
+        """Has the webhooks registered afresh, for a `when` that depends on more than the cache. Returns at once."""
         self.operation = request.operation
         self.namespace = request.namespace
         self.subresource = request.sub_resource

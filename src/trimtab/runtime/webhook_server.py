@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -44,11 +44,16 @@ class _ConversionReview(Model):
 
 class WebhookServer:
     def __init__(
-        self, webhooks: Mapping[str, Webhook[Any]], converts: Sequence[type[Resource]], cluster: Cluster
+        self,
+        webhooks: Mapping[str, Webhook[Any]],
+        converts: Sequence[type[Resource]],
+        cluster: Cluster,
+        reselect: Callable[[], None],
     ) -> None:
         self._webhooks = webhooks
         self._converts = {(kind.api.group, kind.api.kind): kind.api for kind in converts}
         self._cluster = cluster
+        self._reselect = reselect
 
     async def respond(self, request: web.BaseRequest) -> web.Response:
         path = request.path
@@ -92,7 +97,7 @@ class WebhookServer:
 
     async def _admit(self, path: str, body: bytes) -> web.Response:
         webhook, request = self._webhooks[path], decode(body, _AdmissionReview).request
-        review = Review(webhook.kind, request, self._cluster)
+        review = Review(webhook.kind, request, self._cluster, self._reselect)
         try:
             # The API server has given up by then, and reviews that hang would pile up.
             async with asyncio.timeout(TIMEOUT_SECONDS):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -30,17 +31,31 @@ log = get_logger("admission")
 RECLAIM_SECONDS = 2
 
 
+class _Registrations:
+    """What this process has told the API server."""
+
+    def __init__(self) -> None:
+        self.entries: dict[type[Resource], list[Json]] = {}
+        self.outdated = asyncio.Event()
+
+    def forget(self) -> None:
+        self.entries.clear()
+        self.outdated.set()
+
+
 class Webhooks:
     """The registrations outlive the process, so that nothing slips past a webhook during a restart."""
 
-    def __init__(self, operator: Operator, cluster: Cluster, tls: ServingTls, target: str | Key) -> None:
+    def __init__(
+        self, operator: Operator, cluster: Cluster, tls: ServingTls, target: str | Key, registered: _Registrations
+    ) -> None:
         self._operator = operator
         self._cluster = cluster
         self._tls = tls
         self._target = target
         self._webhooks = by_path(operator.webhooks)
         self._selecting = {kind for webhook in operator.webhooks if callable(webhook.when) for kind in webhook.watches}
-        self._registered: dict[type[Resource], list[Json]] = {}
+        self._registered = registered
         self._registering = asyncio.Lock()
         self._own_user = ""
 
@@ -56,7 +71,7 @@ class Webhooks:
 
     async def maintain(self) -> None:
         """Keeps the certificate and the registrations current."""
-        changed = asyncio.Event()
+        changed = self._registered.outdated
         with ExitStack() as stack:
             for kind in self._selecting:
                 stack.enter_context(self._cluster.cache.subscribe(kind, lambda old, new: changed.set(), replay=False))
@@ -75,24 +90,17 @@ class Webhooks:
             await asyncio.sleep(RECLAIM_SECONDS)
             with suppress(KubeError):
                 if await self._registered_listener_is_dead():
-                    log.info("the webhooks led to a process that has ended, and are registered again")
-                    self._registered.clear()
+                    log.info("the webhooks led to a process that does not answer, and are registered again")
+                    self._registered.forget()
                     await self._announce_authority()
 
     async def _registered_listener_is_dead(self) -> bool:
-        kind = next((kind for kind, entries in self._registered.items() if entries), None)
+        kind = next((kind for kind, entries in self._registered.entries.items() if entries), None)
         if kind is None:
             return False
         stored = decode(await self._cluster.client.get_json(kind, self._operator.object_name), Json)
         url = next((entry["clientConfig"].get("url", "") for entry in stored.get("webhooks", ())), "")
-        if not is_loopback(url) or url.startswith(f"{self._target}/"):
-            return False
-        try:
-            _, connection = await asyncio.open_connection(URL(url).host, URL(url).port)
-        except ConnectionRefusedError:
-            return True
-        connection.close()
-        return False
+        return is_loopback(url) and not url.startswith(f"{self._target}/") and not await _answers(URL(url))
 
     async def _announce_authority(self) -> None:
         await self._update()
@@ -120,7 +128,7 @@ class Webhooks:
                 # The server converts a request to the version that is named, so conditions meet one shape.
                 versions = [(await client.discovery.choose(api)).version] if api.conversions else api.versions
                 entries.append(webhook_entry(path, webhook, selection, self.endpoint, versions, self._own_user))
-        if entries == self._registered.get(kind):
+        if entries == self._registered.entries.get(kind):
             return
         if entries:
             try:
@@ -131,7 +139,22 @@ class Webhooks:
         else:
             with suppress(NotFound, Forbidden):  # an earlier run may have had some
                 await client.delete(kind(metadata=ObjectMeta(name=name)))
-        self._registered[kind] = entries
+        self._registered.entries[kind] = entries
+
+
+async def _answers(url: URL) -> bool:
+    """The port of a frozen process still takes connections, so it has to begin a handshake. Any certificate will do."""
+    try:
+        async with asyncio.timeout(RECLAIM_SECONDS):
+            _, connection = await asyncio.open_connection(
+                url.host, url.port, ssl=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            )
+    except ssl.SSLCertVerificationError:
+        return True
+    except OSError:
+        return False
+    connection.close()
+    return True
 
 
 def _https_url(text: str) -> URL:
@@ -167,9 +190,9 @@ async def serving_webhooks(operator: Operator, cluster: Cluster) -> AsyncIterato
         # In a thread, so that the first lists are on their way meanwhile.
         source = await asyncio.to_thread(ForThisRun, [reachable_at])
     tls = await persistently("get the webhook certificate", partial(ServingTls.open, source))
-    server = WebhookServer(by_path(operator.webhooks), operator.converted_kinds, cluster)
+    registered = _Registrations()
+    server = WebhookServer(by_path(operator.webhooks), operator.converted_kinds, cluster, registered.forget)
     async with listening("webhooks", server.respond, host, port, tls.context) as port:
         log.info("serving webhooks", port=port, configuration=operator.object_name)
-        yield Webhooks(
-            operator, cluster, tls, service or str(url or URL.build(scheme="https", host=reachable_at, port=port))
-        )
+        target = service or str(url or URL.build(scheme="https", host=reachable_at, port=port))
+        yield Webhooks(operator, cluster, tls, target, registered)

@@ -46,7 +46,6 @@ async def test_while_it_is_down_only_what_needs_a_review_is_refused(plane, team)
         team.submit("Job", "deleted", JOB)
         team.submit("Pod", "deleted", pod()["spec"])
         defaulted.set_up(local_queue="default")
-        await eventually(lambda: defaulted.dry_run("Job", JOB)["spec"]["suspend"])
         await eventually(team.stages, equals=["Admitted"] * 3)
 
     team.create("Job", "free", JOB)
@@ -76,6 +75,25 @@ async def test_while_it_is_down_only_what_needs_a_review_is_refused(plane, team)
     with queue_operator(plane, ["batch/job", "pod"]):
         await eventually(team.stages, equals=["Admitted", "Admitted", "Finished", "Finished"])
         await eventually(lambda: not team.exists("Pod", "deleted"))
+
+
+def test_nothing_that_is_applied_with_a_default_queue_misses_it(plane, team):
+    teams = [new_team(plane) for _ in range(10)]
+    specs = {"LocalQueue": {"clusterQueue": "any"}, "Job": JOB, "Pod": pod()["spec"]}
+    objects = [
+        manifest(kind, {"metadata": {"name": "default", "namespace": each.namespace}, "spec": spec})
+        for each in teams
+        for kind, spec in specs.items()
+    ]
+    with queue_operator(plane, ["batch/job", "pod"]):
+        plane.kubectl("create", "-f-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+    for each in teams:
+        assert each.get("Job", "default")["spec"]["suspend"]
+        assert each.get("Pod", "default")["spec"]["schedulingGates"]
+
+    team.create("LocalQueue", "other", specs["LocalQueue"])
+    with pytest.raises(KubeError, match="failed calling webhook"):
+        team.create("LocalQueue", "default", specs["LocalQueue"])
 
 
 async def test_misspelt_names_are_pointed_out_at_once_and_on_the_job(plane, team):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.queue.jobs.samples import pod
-from tests.queue.jobs.site import KUEUE, QUEUE, ZONE, Team, complaints, install_frameworks, queue_operator
+from tests.queue.jobs.site import KUEUE, ZONE, Team, complaints, install_frameworks, queue_operator
 from trimtab.kube.errors import KubeError
 from trimtab.testing import consistently, eventually
 
@@ -120,7 +120,6 @@ def test_a_pod_cannot_leave_our_sight_with_our_finalizer(team):
 
 async def test_the_pods_of_a_queued_job_are_not_queued_again(team):
     team.set_up(local_queue="default")
-    await eventually(lambda: QUEUE in team.dry_run("Job", {"template": pod()})["metadata"]["labels"])
     team.create("Job", "a", {"parallelism": 2, "template": pod()})
     await eventually(lambda: len(started(team)), equals=2)
     assert team.stages() == ["Admitted"]

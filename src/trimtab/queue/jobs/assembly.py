@@ -10,6 +10,7 @@ from trimtab.queue import multikueue
 from trimtab.queue.api import keys
 from trimtab.queue.config import Configuration
 from trimtab.queue.jobs import elastic, plugins
+from trimtab.queue.jobs.default_queues import DefaultQueues
 from trimtab.queue.jobs.frameworks import BUILT_IN
 from trimtab.queue.jobs.frameworks.pod import Pod
 from trimtab.queue.jobs.frameworks.serving import Grouped, Serving
@@ -36,16 +37,19 @@ def parts(config: Configuration, modules: Sequence[ModuleType] = ()) -> list[Par
 
 def _parts(integrations: Integrations) -> Iterator[Part]:
     config, frameworks = integrations.config, integrations.enabled.values()
+    default_queues = DefaultQueues(config)
+    if frameworks:
+        yield from default_queues.parts()
     for framework in frameworks:
         if framework is Pod:
             continue
-        yield from JobWebhooks(integrations, framework).parts()
+        yield from JobWebhooks(integrations, default_queues, framework).parts()
         if issubclass(framework, Grouped):
             yield parent_controller(integrations, framework)
         elif not issubclass(framework, Serving):
             yield job_controller(integrations, framework)
     if any(issubclass(framework, Pod | Serving) for framework in frameworks):
-        yield from PodWebhooks(integrations, Pod).parts()
+        yield from PodWebhooks(integrations, default_queues, Pod).parts()
         yield lone_pods(integrations)
         yield pod_groups(config)
     if config.enabled("ElasticJobsViaWorkloadSlices") and any(framework.can_be_elastic for framework in frameworks):

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from trimtab import Cache, Denied, Index, Resource, Review, Selection, Webhook, replace
+from trimtab import Cache, Denied, Resource, Review, Selection, Webhook, replace
 from trimtab.kube.builtin.pods import PriorityClass
 from trimtab.kube.model import plain
 from trimtab.queue.api import AdmissionCheck, ClusterQueue, LocalQueue, WorkloadPriorityClass, keys
 from trimtab.queue.jobs import validation, workloads
 from trimtab.queue.jobs.cel import asks_nothing, carries
+from trimtab.queue.jobs.default_queues import DefaultQueues, has_default_queue
 from trimtab.queue.jobs.document import Unqueueable
 from trimtab.queue.jobs.framework import Framework, Missing
 from trimtab.queue.jobs.integrations import Integrations, OwnerGone
@@ -20,9 +21,8 @@ from trimtab.queue.jobs.podsets import pod_sets, quote_fractions
 from trimtab.queue.jobs.view import JobView
 from trimtab.queue.webhooks.faults import gate_faults
 
-# A CEL expression is limited in length. Beyond these, the webhook is called where it need not be.
-MOST_LISTED_NAMESPACES = 1000
 MOST_LISTED_QUEUES = 500
+"""A CEL expression is limited in length. Beyond this, the webhook is called where it need not be."""
 
 _KINDS_READ: tuple[type[Resource], ...] = (
     LocalQueue,
@@ -37,18 +37,12 @@ _METADATA_CHANGED = (
 )
 
 
-def _name(queue: LocalQueue) -> Iterable[Hashable]:
-    return [queue.name]
-
-
-_QUEUES_BY_NAME = Index(LocalQueue, _name)
-
-
 class JobWebhooks:
     """Requests are chosen by their content, never by who sends them, so no identity is a way past the queue."""
 
-    def __init__(self, integrations: Integrations, kind: type[Framework]) -> None:
+    def __init__(self, integrations: Integrations, default_queues: DefaultQueues, kind: type[Framework]) -> None:
         self.integrations = integrations
+        self.default_queues = default_queues
         self.config = integrations.config
         self.kind = kind
 
@@ -68,11 +62,9 @@ class JobWebhooks:
 
     def concerns_us(self, cache: Cache) -> str:
         """CEL for whether an object is, or is about to be, queued."""
-        defaulted = sorted(queue.namespace for queue in cache.lookup(_QUEUES_BY_NAME, keys.DEFAULT_LOCAL_QUEUE))
-        if self.config.manage_jobs_without_queue_name or len(defaulted) > MOST_LISTED_NAMESPACES:
+        if self.config.manage_jobs_without_queue_name:
             return "true"
-        labelled = carries("labels", keys.QUEUE_NAME)
-        return f"{labelled} || request.namespace in {json.dumps(defaulted)}" if defaulted else labelled
+        return f"{carries('labels', keys.QUEUE_NAME)} || {self.default_queues.covering(cache)}"
 
     def _submissions(self, cache: Cache) -> Selection:
         conditions = {"queued": self.concerns_us(cache)}
@@ -130,7 +122,7 @@ class JobWebhooks:
         if job.exempt:
             return False
         if not self.integrations.can_queue(review.obj.metadata.controller):
-            self.add_default_labels(review, job)
+            await self.add_default_labels(review, job)
         if queued := await self.needs_workload(review, job):
             job.prepare()
             with suppress(Missing):
@@ -141,8 +133,8 @@ class JobWebhooks:
                 job.gate_pods()
         return queued
 
-    def add_default_labels(self, review: Review[JobView], job: Framework) -> None:
-        if not job.queue and _has_default_queue(review):
+    async def add_default_labels(self, review: Review[JobView], job: Framework) -> None:
+        if not job.queue and await has_default_queue(review):
             job.merge("metadata.labels", {keys.QUEUE_NAME: keys.DEFAULT_LOCAL_QUEUE})
         defaulting = self.config.enabled("WorkloadPriorityClassDefaulting") and not job.priority_class
         if defaulting and review.cluster.cache.get(WorkloadPriorityClass, keys.DEFAULT_PRIORITY_CLASS):
@@ -171,7 +163,8 @@ class JobWebhooks:
     def _judge(self, review: Review[JobView], job: Framework, old: Framework | None, queued: bool) -> None:
         faults = [*validation.label_faults(job), *gate_faults(job.annotations, old.annotations if old else None)]
         if old and not job.exempt:
-            faults += validation.change_faults(job, old, _has_default_queue(review))
+            default = review.cluster.cache.get(LocalQueue, keys.DEFAULT_LOCAL_QUEUE, review.namespace)
+            faults += validation.change_faults(job, old, has_default_queue=default is not None)
         if queued or (old and old.queue and not job.exempt):
             faults += [*job.faults(), *job.change_faults(old), *self._shape_faults(review, job, old)]
         if faults:
@@ -201,10 +194,6 @@ def _only_stops(job: Framework, old: Framework) -> bool:
     with suppress(Missing, Unqueueable):
         old.stop(())
     return (job.labels, job.annotations, job.find("spec")) == (old.labels, old.annotations, old.find("spec"))
-
-
-def _has_default_queue(review: Review[JobView]) -> bool:
-    return review.cluster.cache.get(LocalQueue, keys.DEFAULT_LOCAL_QUEUE, review.namespace) is not None
 
 
 @contextmanager

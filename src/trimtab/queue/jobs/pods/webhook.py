@@ -24,7 +24,7 @@ class PodWebhooks(JobWebhooks):
         if keys.SUSPENDING_PARENT not in job.annotations:
             if await self.has_queued_ancestor(review):
                 return False
-            self.add_default_labels(review, job)
+            await self.add_default_labels(review, job)
             if not (job.queue or self.config.manage_jobs_without_queue_name):
                 return False
         job.prepare()
