@@ -4,16 +4,15 @@ import asyncio
 import json
 import re
 import time
-from contextlib import suppress
 
 from tests.conformance.queue.cluster import is_rejected
 from tests.conformance.queue.conditions import timestamp
 from tests.conformance.queue.explained import unexplained
 from tests.conformance.queue.kinds import ALWAYS_OBSERVED, KINDS, manifest, url, url_of
 from tests.conformance.queue.scenario import expand
-from tests.conformance.queue.stand_ins import finish, tend_workloads
+from tests.conformance.queue.stand_ins import finish, remove, tend_workloads
 from tests.conformance.queue.views import decisions, differences, view
-from trimtab.kube.errors import ApiError, KubeError
+from trimtab.kube.errors import KubeError
 
 VERBS = ("create", "patch", "status", "finish", "check", "delete", "restart")
 
@@ -45,13 +44,10 @@ class Player:
             raise Mismatch("`trimtab why` finds no reason for what is still pending:\n" + "\n".join(found))
 
     async def clean_up(self):
-        for kind in KINDS.keys() - {"Namespace"}:
+        """Workloads go last, since a job that is still there would be given another."""
+        for kind in [*sorted(KINDS.keys() - {"Namespace", "Workload"}), "Workload"]:
             for obj in self._cluster.owned(kind, self._prefix):
-                with suppress(ApiError):
-                    await self._cluster.delete(url_of(kind, obj))
-                    if obj["metadata"].get("finalizers"):
-                        await self._cluster.call("PATCH", url_of(kind, obj), {"metadata": {"finalizers": None}})
-        await tend_workloads(self._cluster, self._prefix, self._created)
+                await remove(self._cluster, kind, obj)
 
     async def _record(self, step, before):
         state = await self._settle(None, 3 + step.get("wait", 0), self._patience)

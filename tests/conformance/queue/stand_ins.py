@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from tests.conformance.queue.conditions import holds, set_condition, timestamp
-from tests.conformance.queue.kinds import url_of
+from tests.conformance.queue.kinds import url, url_of
 from trimtab.kube.errors import ApiError
 
 SLOW_TO_STOP = "example.com/slow-to-stop"
@@ -31,6 +31,19 @@ def release_quota(status):
         set_condition(status, "QuotaReserved", False, "Pending")
         if holds({"status": status}, "Admitted"):
             set_condition(status, "Admitted", False, "NoReservation")
+
+
+async def remove(cluster, kind, obj):
+    with suppress(ApiError):
+        await cluster.delete(url_of(kind, obj))
+        if obj["metadata"].get("finalizers"):
+            await cluster.call("PATCH", url_of(kind, obj), {"metadata": {"finalizers": None}})
+
+
+async def sweep_workloads(cluster):
+    """An earlier subject may have made one as its job went. With `blockAdmission` that would hold up all others."""
+    for workload in (await cluster.call("GET", url("Workload")))["items"]:
+        await remove(cluster, "Workload", workload)
 
 
 async def tend_workloads(cluster, prefix, created):

@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.conformance.queue.cluster import Cluster
 from tests.conformance.queue.kinds import STUBS, stub_crd
 from tests.conformance.queue.player import Player
+from tests.conformance.queue.stand_ins import sweep_workloads
 from tests.conformance.queue.subject import Subject
 from trimtab.testing.driver import Driver
 
@@ -77,6 +78,7 @@ class Suite:
             for scenario in group:
                 self._fail(scenario, f"the subject did not start: {error}", subject)
             return
+        await sweep_workloads(cluster)
         slots = asyncio.Semaphore(self._options.parallel)
 
         async def play(scenario):
