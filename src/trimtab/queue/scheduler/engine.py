@@ -27,6 +27,8 @@ from trimtab.queue.topology import Datacenter, Placement
 
 GRACE_SECONDS = 2
 """A Workload is not evicted this soon after its reservation. Its preemptor waits, and often need not evict at all."""
+DRAIN_SECONDS = 1
+"""How long quota that a drain releases piece by piece is gathered, so that waiters choose from all of it."""
 
 
 class Reserve(NamedTuple):
@@ -54,6 +56,7 @@ class Scheduler:
         self._entries: dict[Key, Entry] = {}
         self._preemptions: list[Preempt] = []
         self._evictions_due: dict[Tree, float] = {}
+        self._draining: dict[Tree, float | None] = {}
         self._unready: set[Entry] = set()
         self._next_up: Entry | None = None
         self.tally = Tally()
@@ -170,7 +173,11 @@ class Scheduler:
                 if queue.backfills:
                     self._books.stir(queue.tree)
         elif entry.stage is not Stage.ASIDE:
-            self._books.stir(queue.tree)
+            if self._grace and _is_part_of_drain(entry):
+                self._draining.setdefault(queue.tree)
+            else:
+                self._draining.pop(queue.tree, None)
+                self._books.stir(queue.tree)
             if entry.placement:
                 self._books.stir_for_nodes()
         if not expected:
@@ -194,6 +201,7 @@ class Scheduler:
         for tree in [tree for tree, due in self._evictions_due.items() if due <= now]:
             del self._evictions_due[tree]
             unsettled[tree] = None
+        self._end_drains(now)
         if not unsettled:
             return False
         tree = next(iter(unsettled))
@@ -216,6 +224,14 @@ class Scheduler:
             self._evict(tree, now)
         return True
 
+    def _end_drains(self, now: float) -> None:
+        for tree, due in list(self._draining.items()):
+            if due is None:
+                self._draining[tree] = now + DRAIN_SECONDS
+            elif due <= now:
+                del self._draining[tree]
+                self._books.stir(tree)
+
     def settle(self, now: float) -> None:
         while self.advance(now):
             pass
@@ -229,7 +245,8 @@ class Scheduler:
     @property
     def next_due(self) -> float:
         """When `advance` has work, if nothing changes before."""
-        return -math.inf if self._books.unsettled else min(self._evictions_due.values(), default=math.inf)
+        timers = [*self._evictions_due.values(), *(due or -math.inf for due in self._draining.values())]
+        return -math.inf if self._books.unsettled else min(timers, default=math.inf)
 
     def _refresh(self) -> None:
         if not self._forest.stale:
@@ -239,6 +256,7 @@ class Scheduler:
             books.withdraw_all(former)
             books.unsettled.pop(former, None)
             self._evictions_due.pop(former, None)
+            self._draining.pop(former, None)
         for tree in trees:
             books.stir(tree)
             self.regrown.update(tree.root.descendants())
@@ -358,6 +376,10 @@ class Scheduler:
         queue = self._forest.queues.get(queue_name)
         return bool(queue and (queue.seated or self.tally.of(queue_name).reserving))
 
+    def preemption_skips(self, queue_name: str) -> int:
+        queue = self._forest.queues.get(queue_name)
+        return sum(lane.skipped for lane in queue.lanes()) if queue else 0
+
     @property
     def forest(self) -> Forest:
         self._refresh()
@@ -385,6 +407,12 @@ class Scheduler:
                 self.unexplained |= dict.fromkeys(each.ticket.key for each in lane.members if each is not entry)
             lane.told = reason.message
         return reason
+
+
+def _is_part_of_drain(entry: Entry) -> bool:
+    """Whether others of its queue are about to follow it, with no preemptor waiting for them."""
+    queue = entry.queue
+    return entry.evicted and not queue.tree.claims and any(each.evicted for each in queue.seated if each is not entry)
 
 
 def _placement(ticket: Ticket) -> Placement | None:

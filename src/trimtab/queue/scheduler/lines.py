@@ -44,13 +44,15 @@ _by_order = attrgetter("order")
 class Lane:
     """Waiters that differ only in age. Whatever stops the first stops them all, so only the first is ever tried."""
 
-    __slots__ = ("filed", "key", "line", "members", "menu", "order", "told")
+    __slots__ = ("filed", "key", "line", "members", "menu", "order", "skipped", "told")
     order: Order
 
     def __init__(self, line: Line, key: Hashable, menu: Menu) -> None:
         self.line, self.key, self.menu = line, key, menu
         self.members: list[Entry] = []
         self.filed: list[Ranking[Lane]] = []
+        self.skipped = False
+        """When last tried, its head had victims, but another queue had a better claim to the same quota."""
         self.told = ""
         """The message that its members were last given."""
 
@@ -73,6 +75,7 @@ class Lane:
             self.wake()
 
     def wake(self) -> None:
+        self.skipped = False
         self._unfile()
         self._file(self.line.awake, 0)
 

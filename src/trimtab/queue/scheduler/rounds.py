@@ -58,6 +58,10 @@ class Round:
                 tree.contenders = dict.fromkeys([*heads, *tree.contenders, queue])
                 heads = {}
                 break
+            if self._freed:
+                # A hold has ended with its head's place, and those it kept out compete in this very round.
+                self._freed, heads = False, {}
+                self.reopen()
         if heads:
             everyone, version = tree.blockers | heads, tree.version
             fair = len(everyone) > 1 and next(iter(heads)).config.fair_sharing
@@ -94,7 +98,7 @@ class Round:
         """Parks the waiters before it."""
         reaches = Reaches(queue)
         while self._failures < _MAX_FAILURES and (lane := queue.first(reaches.__getitem__)):
-            entry = lane.head
+            entry, lane.skipped = lane.head, False
             lacking = None if queue.strict else reaches.lacks(lane.menu, entry.priority)
             plan = self._decide(entry) if lacking is None else None
             if plan and plan.viable:
@@ -138,6 +142,7 @@ class Round:
                 self._commit(entry, again, None)
             elif fresh:
                 self._pass_over(lane)
+        lane.skipped = entry.lane is lane and bool(plan.victims)
 
     def _pass_over(self, lane: Lane) -> None:
         """Nothing but the holds of other queues stands in its way."""
