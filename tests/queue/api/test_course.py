@@ -87,6 +87,17 @@ def test_a_retry_that_lands_after_the_eviction_does_not_strand_the_workload():
     assert story.after().due == START + timedelta(seconds=1), "a check that insists must not cause a busy loop"
 
 
+def test_a_retry_stands_while_the_workload_is_inactive():
+    story = Story(samples.checks("check"))
+    story.after()
+    story.set_active(False)
+    story.answer("Retry")
+    story.after(60)
+    assert story.checks == {"check": "Retry"}
+    story.set_active(True)
+    assert story.checks == {"check": "Pending"}
+
+
 def test_a_check_for_one_flavor_is_listed_only_while_that_flavor_is_held():
     story = Story(samples.checks("check", onFlavors=["g"]))
     story.after()

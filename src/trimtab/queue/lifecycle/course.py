@@ -195,7 +195,7 @@ class Course:
     def _restart_late_retries(self) -> None:
         """A Retry can arrive after the eviction that would have reset it. Left alone, it would stand for ever."""
         retries = states.checks_in(self.workload, "Retry")
-        if not retries or states.checks_in(self.workload, "Rejected"):
+        if not retries or not self.workload.spec.active or states.checks_in(self.workload, "Rejected"):
             return
         # Before any eviction, a Retry with no delay is the check's way to hold a Workload until further notice.
         if not states.is_evicted(self.workload) and any(check.requeue_after_seconds is None for check in retries):
