@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: up test lint conformance pins
+.PHONY: up compiled test lint conformance pins
 
-up: $(INSTALLED)
+up: compiled
 	@PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python examples/tour.py
 
 # Most tests wait for a server, so more run at once than there are cores. A file's tests share their servers.
-test: lint
+test: lint compiled
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile
 
 lint: $(INSTALLED)
@@ -20,6 +20,10 @@ lint: $(INSTALLED)
 # make conformance SUITE=queue|eventing|kafka-users [CASES=DIR]
 conformance: $(INSTALLED)
 	$(BIN)/pytest tests/conformance/$(subst -,_,$(SUITE)) $(if $(CASES),--cases="$(abspath $(CASES))")
+
+# Where Python may not write bytecode by itself, each start would compile the whole package anew.
+compiled: $(INSTALLED)
+	@$(BIN)/python -m compileall -q src
 
 pins: $(INSTALLED)
 	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --no-header --no-annotate --quiet -o constraints.txt

@@ -1,10 +1,13 @@
 """A small certificate authority, for webhooks and for a local control plane.
 
-`cryptography` is slow to import, so it is loaded only when something is issued.
+`cryptography` is slow to import, so it is loaded only when something is issued. Run as a program, this file prints
+the files of a TLS Secret for the hosts that it is given, in JSON.
 """
 
 from __future__ import annotations
 
+import json
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -132,3 +135,10 @@ def _issue(subject: x509.Name, issuer: Authority | None, extensions: list[x509.E
     for extension in (*extensions, usage, *identifiers):
         builder = builder.add_extension(extension, isinstance(extension, x509.BasicConstraints | x509.KeyUsage))
     return KeyPair(builder.sign(signer, hashes.SHA256()).public_bytes(serialization.Encoding.PEM), key)
+
+
+if __name__ == "__main__":
+    made = issue_serving_certificate(sys.argv[1:])
+    json.dump(
+        {"ca.crt": made.ca.decode(), "tls.crt": made.certificate.decode(), "tls.key": made.key.decode()}, sys.stdout
+    )

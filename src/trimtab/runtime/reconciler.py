@@ -24,10 +24,13 @@ from trimtab.runtime.health import StrayCancellation
 from trimtab.runtime.logs import ambient_fields, get_logger
 from trimtab.runtime.outcomes import Halt, Stalled, Waiting
 from trimtab.runtime.priority import Priority
+from trimtab.runtime.store import Store, Subscriber
 from trimtab.runtime.subscriptions import Subscriptions
 from trimtab.runtime.workqueue import WorkQueue
 
 log = get_logger("controller")
+
+REPLAYED_PER_TURN = 100
 
 
 class Reconciler(Generic[R]):
@@ -43,7 +46,7 @@ class Reconciler(Generic[R]):
         self._subscriptions = Subscriptions(cluster.cache, self._wake)
         self._children = Children(cluster, name, controller.owns, controller.priority)
         self._running: dict[Key, Pass] = {}
-        self._priority = Priority.LOW
+        self._priority = Priority.NORMAL
         self._stopping = False
         self._results = {
             result: metrics.passes.labels(name, result) for result in ("success", "error", "requeue", "requeue_after")
@@ -60,16 +63,33 @@ class Reconciler(Generic[R]):
             stack.callback(self._subscriptions.close)
             cluster.queues.setdefault(controller, []).append(self._add)
             stack.callback(cluster.queues[controller].remove, self._add)
-            stack.enter_context(cache.subscribe(controller.kind, self._own_changed, self._own_malformed))
-            for kind in controller.owns:
-                stack.enter_context(cache.subscribe(kind, self._child_changed))
-            for watch in controller.watches:
-                if isinstance(watch, Watch):
-                    changed = partial(self._watched_changed, watch)
-                    stack.enter_context(cache.subscribe(watch.kind, changed, replay=watch.replay))
-            # All that was there at the start has been queued, behind whatever changes from now on.
-            self._priority = Priority.NORMAL
+            for kind, changed, _ in (sources := self._sources()):
+                repaired = self._own_malformed if kind is controller.kind else None
+                stack.enter_context(cache.subscribe(kind, changed, repaired, replay=False))
+            for kind, changed, replay in sources:
+                if replay:
+                    await self._replay(cache.informer(kind).store, changed)
             await self._run_workers()
+
+    def _sources(self) -> list[tuple[type[Resource], Subscriber[Any], bool]]:
+        """Each kind whose changes wake keys, who maps them, and whether what is there at the start counts too."""
+        controller = self._controller
+        watches = [watch for watch in controller.watches if isinstance(watch, Watch)]
+        return [
+            (controller.kind, self._own_changed, True),
+            *((kind, self._child_changed, True) for kind in controller.owns),
+            *((watch.kind, partial(self._watched_changed, watch), watch.replay) for watch in watches),
+        ]
+
+    async def _replay(self, store: Store[Any], changed: Subscriber[Any]) -> None:
+        """Queues what was there at the start behind whatever changes, and lets webhooks and tasks go on meanwhile."""
+        keys = tuple(store.objects)
+        for first in range(0, len(keys), REPLAYED_PER_TURN):
+            if first:
+                await asyncio.sleep(0)
+            self._priority = Priority.LOW
+            store.replay(changed, keys[first : first + REPLAYED_PER_TURN])
+            self._priority = Priority.NORMAL
 
     async def _run_workers(self) -> None:
         """Not a task group, since a worker has to know whether a cancellation is meant for it."""

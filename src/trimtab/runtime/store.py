@@ -61,13 +61,18 @@ class Store(Generic[R]):
         token = object()
         self._subscribers[token] = subscriber, malformed
         try:
-            for obj in tuple(self.objects.values()) if replay else ():
-                _tell(subscriber, None, obj)
+            self.replay(subscriber, tuple(self.objects) if replay else ())
             for key, bad in tuple(self.malformed.items()) if replay and malformed else ():
                 _tell(malformed, key, bad)
             yield
         finally:
             del self._subscribers[token]
+
+    def replay(self, subscriber: Subscriber[R], keys: Iterable[Key]) -> None:
+        """Tells of these objects as if they were new, but for those that are gone."""
+        for key in keys:
+            if obj := self.objects.get(key):
+                _tell(subscriber, None, obj)
 
     def version_of(self, key: Key) -> str:
         obj = self.malformed.get(key) or self.objects.get(key)

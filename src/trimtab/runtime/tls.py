@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import ssl
+import sys
 import tempfile
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from typing import Protocol
 
 from trimtab.kube.builtin.core import Secret
 from trimtab.kube.client import Client
 from trimtab.kube.errors import Conflict, KubeError, UsageError
+from trimtab.kube.model import decode
 from trimtab.kube.resource import Key, ObjectMeta, now
-from trimtab.runtime.certificates import issue_serving_certificate
+from trimtab.runtime import certificates
 from trimtab.runtime.logs import get_logger
 
 log = get_logger("tls")
@@ -34,18 +37,27 @@ class CertificateSource(Protocol):
     async def read(self) -> Pem: ...
 
 
-def _issued(hosts: Sequence[str]) -> Pem:
-    made = issue_serving_certificate(hosts)
-    return {"ca.crt": made.ca, "tls.crt": made.certificate, "tls.key": made.key}
+async def _issued(hosts: Sequence[str]) -> Pem:
+    """In a process of its own: loading `cryptography` would stall this one for 0.1 s, and cost it 10 MB for good."""
+    issuer = await asyncio.create_subprocess_exec(
+        sys.executable, "-P", certificates.__file__, *hosts, stdin=DEVNULL, stdout=PIPE, stderr=PIPE
+    )
+    made, complaint = await issuer.communicate()
+    if issuer.returncode:
+        cause = complaint.decode(errors="replace").strip().rpartition("\n")[2] or f"exit code {issuer.returncode}"
+        raise UsageError(f"cannot issue a certificate for {', '.join(hosts)}: {cause}")
+    return {name: content.encode() for name, content in decode(made, dict[str, str]).items()}
 
 
 class ForThisRun:
     poll_seconds = 3600.0
 
     def __init__(self, hosts: Sequence[str]) -> None:
-        self._pem = _issued(hosts)
+        self._hosts = hosts
+        self._pem: Pem = {}
 
     async def read(self) -> Pem:
+        self._pem = self._pem or await _issued(self._hosts)
         return self._pem
 
 
@@ -86,8 +98,8 @@ class InSecret:
                 present = {name: secret.data[f"next-{name}"] for name in ("ca.crt", "tls.crt", "tls.key")}
                 trusted = secret.data["present-ca.crt"]
             else:
-                present, trusted = _issued(self._hosts), secret.data.get("ca.crt", b"") if secret else b""
-            following = _issued(self._hosts)
+                present, trusted = await _issued(self._hosts), secret.data.get("ca.crt", b"") if secret else b""
+            following = await _issued(self._hosts)
             data = present | {f"next-{name}": content for name, content in following.items()}
             data |= {"present-ca.crt": present["ca.crt"], "ca.crt": trusted + present["ca.crt"] + following["ca.crt"]}
             try:

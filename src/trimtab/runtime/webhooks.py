@@ -187,8 +187,7 @@ async def serving_webhooks(operator: Operator, cluster: Cluster) -> AsyncIterato
         secret, hosts = Key(service.namespace, operator.webhook_secret), [f"{service.name}.{service.namespace}.svc"]
         source = InSecret(cluster.client, secret, hosts, settings.rotate_after)
     else:
-        # In a thread, so that the first lists are on their way meanwhile.
-        source = await asyncio.to_thread(ForThisRun, [reachable_at])
+        source = ForThisRun([reachable_at])
     tls = await persistently("get the webhook certificate", partial(ServingTls.open, source))
     registered = _Registrations()
     server = WebhookServer(by_path(operator.webhooks), operator.converted_kinds, cluster, registered.forget)
