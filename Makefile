@@ -35,3 +35,5 @@ $(BIN)/uv:
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt --group dev -e '.[testing,top]'
 	@touch $@
+
+include benchmarks/bench.mk

@@ -10,51 +10,22 @@ ever exceeded.
 
 import argparse
 import asyncio
-import json
-import shlex
 import sys
 from pathlib import Path
 
 import uvloop
 
-from benchmarks.harness import TRIMTAB, Figures, Subject, compare, fresh_plane, parser
+from benchmarks.harness import TRIMTAB, Figures, Subject, compare, parser
 from benchmarks.queue import cases
 from benchmarks.queue.run import Run
+from benchmarks.queue.staging import UNLIMITED_QPS, configuration, staged
 from benchmarks.queue.topology import topology
-from trimtab.kube.model import Json
-from trimtab.local.ports import free_port
-from trimtab.queue.api import KINDS
-from trimtab.runtime.crd import crd_for
 from trimtab.testing.driver import Driver
 
 CASES = cases.CASES | {"topology": topology}
 HIGHER_IS_BETTER = ("admissions_per_s", "jobs_per_s")
 LOWER_IS_BETTER = ("drain_s", "first_admission_s", "p50_ms", "p99_ms")
 COSTS = ("writes_per_object", "cpu_s", "plane_cpu_s", "peak_rss_mb")
-
-
-def configuration(stock: bool, qps: int) -> Json:
-    """Kueue as it ships, or tuned: more workers, and the two alpha gates that make its writes cheaper."""
-    gates = () if stock else ("WorkloadRequestUseMergePatch", "DisableWaitForPodsReady")
-    workers = {"Job.batch": 5, "Workload.kueue.x-k8s.io": 10}
-    return {
-        "apiVersion": "config.kueue.x-k8s.io/v1beta2",
-        "kind": "Configuration",
-        "health": {"healthProbeBindAddress": f"127.0.0.1:{free_port()}"},
-        "metrics": {"bindAddress": f"127.0.0.1:{free_port()}"},
-        "webhook": {"host": "127.0.0.1", "port": free_port()},
-        "leaderElection": {"leaderElect": False},
-        "integrations": {"frameworks": ["batch/job"]},
-        "clientConnection": {"qps": 300, "burst": 500} if stock else {"qps": qps, "burst": max(1, qps // 10)},
-        "controller": {
-            "groupKindConcurrency": {
-                **(workers if stock else dict.fromkeys(workers, 32)),
-                "LocalQueue.kueue.x-k8s.io": 5,
-                "ClusterQueue.kueue.x-k8s.io": 5,
-            }
-        },
-        "featureGates": dict.fromkeys(gates, True),
-    }
 
 
 async def drive(case: str, subject: Subject, scale: float) -> Figures:
@@ -75,19 +46,15 @@ async def drive(case: str, subject: Subject, scale: float) -> Figures:
 
 def measure(options: argparse.Namespace, case: str, side: str) -> Figures:
     qps = options.versus_qps if side == "versus" and options.versus_qps else options.qps
-    with fresh_plane() as plane:
-        plane.apply(*([options.crds] if options.crds else map(crd_for, KINDS)))
-        config = plane.directory / "config.yaml"
-        config.write_text(json.dumps(configuration(options.stock, qps)))
-        with Subject(getattr(options, side).replace("{config}", shlex.quote(str(config))), plane) as subject:
-            return uvloop.run(drive(case, subject, options.scale))
+    with staged(getattr(options, side), configuration(options.stock, qps), options.crds) as subject:
+        return uvloop.run(drive(case, subject, options.scale))
 
 
 def main() -> int:
     arguments = parser(__doc__, command=f"{TRIMTAB} run queue --config {{config}}", cases=CASES)
     arguments.add_argument("--crds", type=Path, help="a folder of CRDs (default: those that trimtab generates)")
     arguments.add_argument("--stock", action="store_true", help="keep the QPS, workers and gates that Kueue ships with")
-    arguments.add_argument("--qps", type=int, default=100_000, help="client rate limit (default: in effect none)")
+    arguments.add_argument("--qps", type=int, default=UNLIMITED_QPS, help="client rate limit (default: in effect none)")
     arguments.add_argument("--versus-qps", type=int, help="a limit for --versus alone; Kueue is faster when paced")
     options = arguments.parse_args()
     return compare(
