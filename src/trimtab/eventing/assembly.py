@@ -27,6 +27,7 @@ from trimtab.eventing.controllers.broker import brokers
 from trimtab.eventing.controllers.sugar import namespace_sugar, trigger_sugar
 from trimtab.eventing.controllers.trigger import triggers
 from trimtab.eventing.data_plane import data_plane, keep_house
+from trimtab.eventing.storage import with_log
 from trimtab.kube.builtin.core import ConfigMap, Namespace, Service
 
 
@@ -61,14 +62,16 @@ def assemble(launch: Launch) -> Operator:
             Right(Broker, "create"),
             Right(Broker, "update", subresource="finalizers"),
         ],
-        installation=Installation(
-            environment={
-                "SYSTEM_NAMESPACE": {"fieldRef": {"fieldPath": "metadata.namespace"}},
-                "POD_NAME": {"fieldRef": {"fieldPath": "metadata.name"}},
-            },
-            services={name: {80: PORT_IN_CLUSTER} for name in SERVICES},
-            storage="10Gi",
-            aggregates=[{f"duck.knative.dev/{duck}": "true"} for duck in ("addressable", "channelable", "source")],
+        installation=with_log(
+            Installation(
+                environment={
+                    "SYSTEM_NAMESPACE": {"fieldRef": {"fieldPath": "metadata.namespace"}},
+                    "POD_NAME": {"fieldRef": {"fieldPath": "metadata.name"}},
+                },
+                services={name: {80: PORT_IN_CLUSTER} for name in SERVICES},
+                aggregates=[{f"duck.knative.dev/{duck}": "true"} for duck in ("addressable", "channelable", "source")],
+            ),
+            os.environ,
         ),
     )
 

@@ -12,7 +12,18 @@ from pathlib import Path
 
 import msgspec
 
-from trimtab import Cluster, Key, KubeError, NotFound, Resource, UsageError, bind_address, get_logger, write_private
+from trimtab import (
+    Cluster,
+    Key,
+    KubeError,
+    NotFound,
+    Resource,
+    UsageError,
+    bind_address,
+    get_logger,
+    private_directory,
+    write_private,
+)
 from trimtab.eventing.access import Gate
 from trimtab.eventing.api.kinds import Broker, Trigger
 from trimtab.eventing.config.environment import SERVICES, Environment
@@ -22,8 +33,8 @@ from trimtab.eventing.delivery.ingress import Ingress
 from trimtab.eventing.delivery.inspection import Inspection
 from trimtab.eventing.delivery.log import LogUnavailable
 from trimtab.eventing.delivery.metrics import ExchangeMetrics
-from trimtab.eventing.delivery.sqlite import SqliteLog
 from trimtab.eventing.route_table import KINDS, RouteTable
+from trimtab.eventing.storage import open_log
 from trimtab.kube.builtin.core import Namespace
 from trimtab.kube.model import decode
 
@@ -52,9 +63,10 @@ async def data_plane(cluster: Cluster) -> AsyncIterator[DataPlane]:
     environment = configuration.environment
     _allow_many_connections()
     # A log belongs to one cluster: against another, all its Triggers would seem deleted.
-    directory = environment.state / (await cluster.client.get(Namespace, "kube-system")).uid
+    cluster_uid = (await cluster.client.get(Namespace, "kube-system")).uid
+    directory = environment.state / cluster_uid
     async with AsyncExitStack() as stack:
-        event_log = await stack.enter_async_context(SqliteLog.open(directory / "events.sqlite"))
+        event_log = await stack.enter_async_context(open_log(environment, cluster_uid))
         await cluster.cache.synced(KINDS)
         exchange = await stack.enter_async_context(
             Exchange.running(event_log, environment.limits, partial(_warn, cluster))
@@ -67,7 +79,7 @@ async def data_plane(cluster: Cluster) -> AsyncIterator[DataPlane]:
         cluster.metrics.register(ExchangeMetrics(exchange, identity, lambda: configuration.observability.value.metrics))
         ingress = Ingress(exchange, Inspection(exchange, Gate(cluster.cache).admit).respond)
         own_url = await _listen(stack, ingress, environment, directory / "listener.json")
-        log.info("taking events", url=own_url, log=str(directory))
+        log.info("taking events", url=own_url)
         ingress_root, filter_root = (
             environment.url
             or (environment.service_url(name, environment.system_namespace) if environment.in_cluster else own_url)
@@ -140,5 +152,6 @@ async def _listen(stack: AsyncExitStack, ingress: Ingress, environment: Environm
         port = await at("127.0.0.1", decode(await asyncio.to_thread(record.read_bytes), _Listener).port)
     except (FileNotFoundError, msgspec.DecodeError, UsageError):
         port = await at("127.0.0.1", 0)
+        await asyncio.to_thread(private_directory, record.parent)
         await asyncio.to_thread(write_private, record, msgspec.json.encode(_Listener(1, port)))
     return f"http://127.0.0.1:{port}"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trimtab import state_home
+from trimtab.eventing.delivery.kafka.settings import KafkaSettings
 from trimtab.eventing.delivery.limits import Limits
 
 PORT_IN_CLUSTER = 8888
@@ -30,6 +31,8 @@ class Environment:
     """How others reach the ingress, if that is not the usual way."""
     state: Path
     limits: Limits
+    kafka: KafkaSettings | None
+    """Where the event log is, if not in `state`."""
 
     @classmethod
     def read(cls, variables: Mapping[str, str], in_cluster: bool) -> Environment:
@@ -47,6 +50,7 @@ class Environment:
             url=get("TRIMTAB_EVENTING_URL", "").rstrip("/") or None,
             state=Path(get("TRIMTAB_EVENTING_STATE") or state_home() / "eventing"),
             limits=Limits.from_environment(variables),
+            kafka=KafkaSettings.read(variables),
         )
 
     def service_url(self, name: str, namespace: str, secure: bool = False) -> str:

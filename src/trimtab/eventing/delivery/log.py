@@ -86,7 +86,7 @@ class EventLog(Protocol):
         """Whom the log has backlogs for, by UID."""
 
     def append(self, event: Envelope, backlogs: Sequence[Backlog]) -> Awaitable[None]:
-        """Done when the event is durable in all the backlogs. On LogUnavailable it is in none."""
+        """Done when the event is durable in all the backlogs. After LogUnavailable it is in none, or in all."""
 
     async def discard(self, uid: str) -> None:
         """Forgets a backlog that nobody takes from any more, and all that is in it."""

@@ -14,15 +14,12 @@ import msgspec
 from trimtab import Key, get_logger
 from trimtab.eventing.delivery.log import Delivery, Failure, LogUnavailable, Tally
 from trimtab.eventing.delivery.sqlite.database import Database, Row
+from trimtab.eventing.delivery.window import WINDOW, share_of_memory
 from trimtab.eventing.envelope import Envelope
 
 if TYPE_CHECKING:
     from trimtab.eventing.delivery.sqlite.log import SqliteLog
 
-MEMORY = 48 * 2**20
-"""Stored bytes of the events in memory, shared by the backlogs that hold any."""
-LEAST_SHARE = 128 * 2**10
-WINDOW = 2048
 PAGE = 256
 
 _decode_event = msgspec.msgpack.Decoder(Envelope).decode
@@ -136,7 +133,7 @@ class SqliteBacklog:
         self._log.settle(self, delivery.position, delivery.size, row)
 
     def _room(self) -> int:
-        return max(LEAST_SHARE, MEMORY // (self._log.holders + 1)) - self._held_bytes
+        return share_of_memory(self._log.holders) - self._held_bytes
 
     def _hold(self, delivery: Delivery) -> None:
         self._log.holders += not self._held
