@@ -21,9 +21,11 @@ async def flow(
     address = await run.broker(triggers(await sink.listen()))
     await pace(address, sink, copies, 1, rate)
     figures = await pace(address, sink, copies, seconds, rate) if data is KILOBYTE else {}
-    before = run.subject.cpu_seconds()
+    before, kafka_before = run.subject.cpu_seconds(), run.kafka_cpu_seconds()
     figures |= await saturate(address, sink, copies, seconds, data)
     cpu = run.subject.cpu_seconds() - before
+    if run.kafka:
+        figures["kafka_cpu_us_per_delivery"] = 1e6 * (run.kafka_cpu_seconds() - kafka_before) / len(sink.arrivals)
     return figures | {"cpu_us_per_delivery": 1e6 * cpu / len(sink.arrivals), "rss_mb": run.subject.rss_mb()}
 
 
@@ -102,14 +104,11 @@ async def backlog(run: Run) -> Figures:
                 raise RuntimeError(f"an event was refused after {len(acknowledged)}")
             acknowledged.add(number)
 
-    def disk_mb() -> float:
-        return sum(file.stat().st_size for file in (run.subject.plane.directory / "state").rglob("*")) / 2**20
-
     started = time.monotonic()
     for name, total in (("rss_at_a_tenth_mb", count // 10), ("rss_full_mb", count)):
         await asyncio.gather(*(produce(producer, total) for producer in producers))
         figures[name] = run.subject.rss_mb()
-    figures |= {"accepted_per_s": len(acknowledged) / (time.monotonic() - started), "disk_full_mb": disk_mb()}
+    figures |= {"accepted_per_s": len(acknowledged) / (time.monotonic() - started), "disk_full_mb": run.disk_mb()}
     sink.delay = 0
     sink.arrivals.clear()
     await restart(run, sink)
@@ -118,7 +117,7 @@ async def backlog(run: Run) -> Figures:
     await sink.await_arrivals(len(acknowledged) + 1)
     figures["delivered_per_s"] = len(sink.arrivals) / (sink.arrivals[-1][1] - sink.arrivals[0][1])
     await asyncio.sleep(5)
-    figures |= {"peak_rss_draining_mb": run.subject.peak_rss_mb(), "disk_after_mb": disk_mb()}
+    figures |= {"peak_rss_draining_mb": run.subject.peak_rss_mb(), "disk_after_mb": run.disk_mb()}
     return figures | {
         "acknowledged": len(acknowledged),
         "lost": len(acknowledged - {each for each, _ in sink.arrivals}),

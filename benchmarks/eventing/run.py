@@ -3,9 +3,13 @@
 import asyncio
 from contextlib import suppress
 
+import psutil
+
 from benchmarks.eventing.load import Producer, event_numbers
 from benchmarks.harness import Subject
+from benchmarks.harness.subject import cpu_seconds
 from trimtab import ApiError, Json
+from trimtab.local.kafka import Kafka
 from trimtab.testing import eventually
 from trimtab.testing.driver import Driver
 
@@ -23,10 +27,19 @@ def wanting(kind: str, url: str) -> Json:
 
 
 class Run:
-    def __init__(self, api: Driver, subject: Subject, scale: float) -> None:
+    def __init__(self, api: Driver, subject: Subject, scale: float, kafka: Kafka | None) -> None:
         self.subject = subject
         self.scale = scale
+        self.kafka = kafka
         self._api = api
+
+    def kafka_cpu_seconds(self) -> float:
+        return cpu_seconds([psutil.Process(self.kafka.process.pid)]) if self.kafka else 0
+
+    def disk_mb(self) -> float:
+        """Kafka's includes what earlier runs have left."""
+        directory = self.kafka.directory / "data" if self.kafka else self.subject.plane.directory / "state"
+        return sum(file.stat().st_blocks * 512 for file in directory.rglob("*")) / 2**20
 
     async def start(self) -> None:
         """Returns once the subject both defaults Brokers and validates them."""

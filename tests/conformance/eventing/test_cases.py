@@ -1,6 +1,7 @@
 import asyncio
 import json
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from tests.conformance.eventing.stage import TRIMTAB, Stage, addressable_role, f
 from tests.installed import AGGREGATING, install, require_no_refusal
 
 AT_ONCE = 16
+LOGS = ("sqlite", "kafka")
 CUSTOM_KINDS = ("Depot", "Mailbox")
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -22,6 +24,9 @@ def pytest_generate_tests(metafunc):
     cases = [case for file in files for case in yaml.safe_load(file.read_bytes())]
     if not cases:
         pytest.fail(f"there is no case in {source}", pytrace=False)
+    option = partial(metafunc.config.getoption, default=None)
+    logs = [option("eventing_log") or "own"] if option("eventing_log") or option("eventing_command") else LOGS
+    metafunc.parametrize("failures", logs, indirect=True, scope="module")
     metafunc.parametrize("case", cases, ids=[case["name"] for case in cases])
 
 
@@ -30,7 +35,7 @@ async def failures(request, start_module_plane):
     """Plays all the selected cases, side by side where they need the same configuration."""
     batches = defaultdict(list)
     for item in request.session.items:
-        if item.parent is request.node:
+        if item.parent is request.node and item.callspec.params["failures"] == request.param:
             case = item.callspec.params["case"]
             batches[json.dumps(case.get("config", {}), sort_keys=True)].append(case)
     plane, slots, found = start_module_plane(**AGGREGATING), asyncio.Semaphore(AT_ONCE), {}
@@ -44,6 +49,9 @@ async def failures(request, start_module_plane):
             except AssertionError as error:
                 found[id(case)] = f"{error}\n\nThe program's log is {stage.process.log}"
 
+    variables = {}
+    if request.param == "kafka":
+        variables["TRIMTAB_EVENTING_KAFKA_BOOTSTRAP_SERVERS"] = request.getfixturevalue("kafka").address("PLAINTEXT")
     command = request.config.getoption("eventing_command", None) or TRIMTAB
     async with Stage(plane, command, patience=45) as stage:
         manifests = request.config.getoption("eventing_manifests", None) or ()
@@ -51,7 +59,7 @@ async def failures(request, start_module_plane):
         if command == TRIMTAB:
             stage.kubeconfig = await install(plane, "eventing")
         await stage.configure("config-sugar", {})
-        await stage.start()
+        await stage.start(**variables)
         for config, cases in sorted(batches.items(), key=lambda batch: batch[0] != "{}"):
             async with stage.configured(json.loads(config)):
                 await asyncio.gather(*map(judge, cases))
