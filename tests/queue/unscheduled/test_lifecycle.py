@@ -95,6 +95,24 @@ def team(client, manager, namespace):
     return open_and_wait
 
 
+async def test_an_owner_that_releases_quota_by_server_side_apply_can_be_given_another_flavor(team):
+    team = await team()
+    await team.submit()
+    await team.reserve()
+    evicted = await team.write(transitions.preempt, "InClusterQueue", "for another")
+    released = transitions.release_quota(evicted, now())
+
+    await team.apply_status("kueue-admission", conditions=released.conditions)
+
+    async def admission_is_gone():
+        return (await team.get()).status.admission is None
+
+    await eventually(admission_is_gone)
+    again = await team.write(transitions.reserve, samples.admission(team.name, "other"), set())
+    assert states.is_admitted(again)
+    assert again.status.admission.pod_set_assignments[0].flavors == {"cpu": "other"}
+
+
 async def test_checks_follow_the_queue_and_nothing_that_their_controllers_write_is_lost(team):
     team = await team()
     await team.submit()

@@ -89,10 +89,19 @@ def pod_set_updates(workload: Workload, pod_set: str) -> list[PodSetUpdate]:
     return [each for check in checks_in(workload, "Ready") for each in check.pod_set_updates if each.name == pod_set]
 
 
+def has_leftover_admission(workload: Workload) -> bool:
+    """Its owner has released the quota, but left `status.admission`.
+
+    Owners built on Kueue's Go library leave it out of a server-side apply, which cannot remove what we wrote.
+    """
+    return bool(workload.status.admission and is_evicted(workload) and not is_reserved(workload))
+
+
 def is_held_back(workload: Workload) -> bool:
     """Whether a queued Workload must be passed over, however much quota there is."""
     return (
         is_backing_off(workload)
+        or has_leftover_admission(workload)
         or bool(checks_in(workload, "Retry", "Rejected"))
         or holds(workload.status.conditions, conditions.DEACTIVATION_TARGET)
         or holds(workload.status.conditions, conditions.WAITING_FOR_REPLACEMENT_PODS)

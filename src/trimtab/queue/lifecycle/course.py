@@ -89,6 +89,8 @@ class Course:
         self._advance()
 
     def _advance(self) -> None:
+        if states.has_leftover_admission(self.workload):
+            self._become(replace(self.workload.status, admission=None))
         if is_orphan(self.workload, self._config) and not self.workload.deleting:
             self._become(transitions.finish(self.workload, reasons.OWNER_NOT_FOUND, "Its owner is gone", self._at))
         if states.is_finished(self.workload):
