@@ -44,7 +44,7 @@ _EXPORTS = {
     "trimtab.runtime.settings": "Installation Settings WebhookSettings",
     "trimtab.runtime.slots": "Rate",
     "trimtab.runtime.store": "Index Store",
-    "trimtab.runtime.tls": "ForThisRun FromFolder InSecret ServingTls",
+    "trimtab.runtime.tls": "ForThisRun FromFolder InSecret ServingTls serving_context",
     "trimtab.runtime.together": "together",
     "trimtab.runtime.tracing": "NO_SPAN Span SpanExport Tracer",
     "trimtab.runtime.workqueue": "WorkQueue",
@@ -152,6 +152,7 @@ if TYPE_CHECKING:
         FromFolder as FromFolder,
         InSecret as InSecret,
         ServingTls as ServingTls,
+        serving_context as serving_context,
     )
     from trimtab.runtime.together import together as together
     from trimtab.runtime.tracing import NO_SPAN as NO_SPAN, Span as Span, SpanExport as SpanExport, Tracer as Tracer

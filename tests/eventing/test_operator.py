@@ -26,7 +26,7 @@ INJECTION = "eventing.knative.dev/injection"
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def stage(start_module_plane):
     async with Stage(start_module_plane(audit=True)) as stage:
-        stage.plane.apply(*map(free_form_crd, ("Depot", "EventPolicy", "Subscription")))
+        stage.plane.apply(*map(free_form_crd, ("Depot", "Subscription")))
         await stage.start(POD_NAME="eventing-0", METRICS_DOMAIN="example/domain", CONFIG_LOGGING_NAME="logs")
         yield stage
 
@@ -82,12 +82,12 @@ async def test_without_config_sugar_the_older_marks_decide_and_a_new_selector_ap
     assert (await stage.call("GET", "Broker", marked.namespace))["items"] == []
 
 
-async def test_a_protection_switched_on_while_running_stops_all_events_until_it_is_off(stage, case):
+async def test_an_unclear_protection_stops_all_events_until_it_is_put_right(stage, case):
     await case.play([{"answer": {"a": [400, 202]}}, {"send": [{"id": "before"}]}])
     await announced(stage, case.namespace, "EventsParked")
-    await stage.configure("config-features", {"authentication-oidc": "enabled"})
+    await stage.configure("config-features", {"authentication-oidc": "enabeld"})
     try:
-        await case.step_expect("Trigger/a", conditions={"Ready": "False FeatureNotImplemented"})
+        await case.step_expect("Trigger/a", conditions={"Ready": "False InvalidConfiguration"})
         await case.step_send([{"id": "during"}], status=503)
         await command(case, "replay")
         await case.step_received({"a": ["before"]}, stays=0.3)
@@ -95,17 +95,6 @@ async def test_a_protection_switched_on_while_running_stops_all_events_until_it_
         await stage.configure("config-features", {"authentication-oidc": "disabled"})
     await case.step_ready(["Trigger/a"])
     await case.step_received({"a": [{"id": "before", "times": 2}]}, stays=0)
-
-
-async def test_a_broker_under_an_event_policy_takes_no_events(case):
-    await case.step_brokers({"open": {}})
-    to = [{"ref": {"apiVersion": "eventing.knative.dev/v1", "kind": "Broker", "name": "default"}}]
-    await case.step_create("EventPolicy/only-us", spec={"to": to})
-    await case.step_expect("Broker/default", conditions={"Ready": "False EventPoliciesNotReady"})
-    await case.step_send([{"id": "e1"}], status=503)
-    await case.step_send([{"id": "e2"}], to="open")
-    await case.step_delete("EventPolicy/only-us")
-    await case.play([{"ready": ["Broker/default"]}, {"send": [{"id": "e3"}]}, {"received": {"a": ["e3"]}, "stays": 0}])
 
 
 async def test_a_kind_that_is_installed_later_resolves(stage, case):

@@ -96,11 +96,16 @@ def test_authorship_cannot_be_claimed(spec, modifier):
     assert sent["metadata"]["annotations"] == {CREATOR: "ann", LAST_MODIFIER: modifier}
 
 
-@pytest.mark.parametrize("value", ["enabled", "Strict", "permissive", "true", "enabeld"])
-@pytest.mark.parametrize("feature", ["authentication-oidc", "transport-encryption"])
-def test_a_protection_that_is_not_plainly_off_locks_down(feature, value):
-    assert feature in Features.read({feature: value}).lockdown
-    assert not Features.read({feature: "Disabled\n"}).lockdown
+@pytest.mark.parametrize("value", ["true", "enabeld", "allowed", "deny_all"])
+@pytest.mark.parametrize("feature", ["authentication-oidc", "transport-encryption", "default-authorization-mode"])
+def test_a_protection_that_is_unclear_locks_down(feature, value):
+    assert feature in Features.read({"authentication-oidc": "enabled"} | {feature: value}).lockdown
+
+
+def test_features_are_read_in_any_case():
+    features = Features.read({"authentication-oidc": "Enabled\r\n", "transport-encryption": "STRICT"})
+    assert (features.oidc, features.encryption, features.lockdown) == (True, "strict", None)
+    assert features.authorization == "allow-same-namespace"
 
 
 def test_sugar_selectors():

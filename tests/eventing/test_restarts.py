@@ -96,7 +96,7 @@ async def test_events_flow_while_the_api_server_is_away(stage, tmp_path):
         await case.step_triggers({"a": {}})
         assert (await stage.call("GET", "Broker", spared.namespace))["items"] == []
         watched = [each for each in proxy.seen() if "configmaps" in each.path]
-        assert watched and all("metadata.name" in str(each.query) or each.path.endswith("election") for each in watched)
+        assert watched and all("Selector" in str(each.query) or each.path.endswith("election") for each in watched)
         proxy.answer(503, times=10**6)
         proxy.cut()
         await case.play([{"send": [{"id": "e1"}]}, {"received": {"a": ["e1"]}, "stays": 0}])
@@ -104,8 +104,8 @@ async def test_events_flow_while_the_api_server_is_away(stage, tmp_path):
 
 
 @pytest.mark.parametrize("feature", ["authentication-oidc", "transport-encryption"])
-async def test_it_refuses_to_start_with_a_protection_that_it_cannot_give(stage, feature):
-    async with stage.configured({"config-features": {feature: "enabled"}}):
+async def test_it_refuses_to_start_with_a_protection_that_is_unclear(stage, feature):
+    async with stage.configured({"config-features": {feature: "true"}}):
         stage.launch()
         await eventually(lambda: stage.process.exit_code)
-    assert f"error: config-features switches on {feature}" in stage.process.output()
+    assert f"error: config-features: {feature} must be" in stage.process.output()

@@ -113,7 +113,7 @@ async def test_a_url_stays_a_url(sender, serve):
     )
     first, *lines = server.requests[0].decode().split("\r\n")
     assert re.fullmatch(r"POST /a%20b\S*\?q=%C3%A9 HTTP/1.1", first)
-    assert lines[2:] == ["Authorization: Basic bWU6cEBzcw==", "Content-Length: 4", "a: é", "", "data"]
+    assert lines[2:] == ["Content-Length: 4", "a: é", "Authorization: Basic bWU6cEBzcw==", "", "data"]
 
 
 @pytest.mark.parametrize("url", ["", "ftp://me:secret@127.0.0.1/", "http://me:secret@[bad/", "http://127.0.0.1:99999"])

@@ -38,22 +38,32 @@ def send(
     files: Annotated[
         list[Path] | None, typer.Option("--filename", "-f", help="Whole events as JSON or YAML, or - for stdin.")
     ] = None,
+    service_account: Annotated[
+        str | None, typer.Option(metavar="[NAMESPACE/]NAME", help="Send as this account, if the Broker wants a token.")
+    ] = None,
+    token_file: Annotated[Path | None, typer.Option(help="Send with the token in this file, or - for stdin.")] = None,
     namespace: Namespace = None,
     url: Url = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
     """Send events, and print the id of each once the Broker has it."""
-    from trimtab.eventing.compose import read_events
+    from trimtab.eventing.compose import read_events, read_file
+    from trimtab.kube.resource import Key
 
     if files and (type or attribute or data):
         raise UsageError("give either -f, or --type with its attributes and data")
     events = [each for file in files for each in read_events(file)] if files else [_typed(type, attribute or [], data)]
+    if service_account and token_file:
+        raise UsageError("give either --service-account or --token-file")
+    given = read_file(token_file).decode("utf-8-sig", errors="replace").strip() if token_file else None
 
     async def command(client: Client) -> None:
         target = await _broker(client, broker, namespace, url)
+        home, _, name = (service_account or "").rpartition("/")
+        token = target.token_of(Key(home or namespace or client.credentials.namespace, name)) if name else None
         for event in events:
-            await target.send(event)
+            await target.send(event, await token.current() if token else given)
             typer.echo(printable(event.attributes["id"]))
 
     with_client(kubeconfig, context, command)

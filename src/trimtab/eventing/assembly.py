@@ -14,25 +14,35 @@ from trimtab import (
     ObjectMeta,
     Operator,
     Right,
+    Scope,
     Settings,
     Task,
     UsageError,
 )
 from trimtab.eventing.admission.webhooks import WEBHOOKS
-from trimtab.eventing.api.kinds import Broker
-from trimtab.eventing.config.environment import PORT_IN_CLUSTER, SERVICES, Environment
+from trimtab.eventing.api.kinds import Broker, EventType, Trigger
+from trimtab.eventing.api.names import OIDC_LABEL
+from trimtab.eventing.api.policies import EventPolicy
+from trimtab.eventing.config.environment import PORT_IN_CLUSTER, SERVICES, TLS_PORT_IN_CLUSTER, Environment
 from trimtab.eventing.config.live import Configuration
 from trimtab.eventing.config.maps import LEADER_ELECTION, read_election
 from trimtab.eventing.controllers.broker import brokers
+from trimtab.eventing.controllers.policy import policies
 from trimtab.eventing.controllers.sugar import namespace_sugar, trigger_sugar
 from trimtab.eventing.controllers.trigger import triggers
-from trimtab.eventing.data_plane import data_plane, keep_house
+from trimtab.eventing.data_plane import data_plane, keep_house, record_event_types
+from trimtab.eventing.security.certificates import TLS_SECRETS
 from trimtab.eventing.storage import with_log
-from trimtab.kube.builtin.core import ConfigMap, Namespace, Service
+from trimtab.kube.builtin.cluster import SubjectAccessReview
+from trimtab.kube.builtin.core import ConfigMap, Namespace, Secret, Service, ServiceAccount
+
+_DUCKS = ("addressable", "channelable", "source", "crossnamespace-subscribable")
 
 
 def assemble(launch: Launch) -> Operator:
-    environment = Environment.read({} if launch.installing else os.environ, launch.in_cluster)
+    environment = Environment.read(
+        {"SYSTEM_NAMESPACE": launch.namespace} if launch.installing else os.environ, launch.in_cluster
+    )
     system = environment.system_namespace
 
     def lease(program: str, reconciler: str) -> Election:
@@ -51,9 +61,13 @@ def assemble(launch: Launch) -> Operator:
         triggers(lease("mt-broker-controller", "broker.trigger")),
         namespace_sugar(lease("controller", "sugar.namespace")),
         trigger_sugar(lease("controller", "sugar.trigger")),
+        policies(lease("controller", "eventpolicy")),
         *WEBHOOKS,
         Task("housekeeping", keep_house, leader=False),
+        Task("event-types", record_event_types, watches=[EventType], leader=False),
         name="eventing",
+        crds=[Broker, Trigger, EventPolicy, EventType],
+        scopes={ServiceAccount: Scope(labels=OIDC_LABEL)},
         provide=[configuration, data_plane],
         settings=Settings(probes=":8080", metrics=":9090") if launch.in_cluster or launch.installing else Settings(),
         rights=[
@@ -61,6 +75,10 @@ def assemble(launch: Launch) -> Operator:
             Right(Service, "list watch"),
             Right(Broker, "create"),
             Right(Broker, "update", subresource="finalizers"),
+            Right(Secret, "list watch", namespace=system, names=TLS_SECRETS),
+            Right(ServiceAccount, "create", subresource="token"),
+            Right(SubjectAccessReview, "create"),
+            Right(EventType, "create"),
         ],
         installation=with_log(
             Installation(
@@ -68,8 +86,8 @@ def assemble(launch: Launch) -> Operator:
                     "SYSTEM_NAMESPACE": {"fieldRef": {"fieldPath": "metadata.namespace"}},
                     "POD_NAME": {"fieldRef": {"fieldPath": "metadata.name"}},
                 },
-                services={name: {80: PORT_IN_CLUSTER} for name in SERVICES},
-                aggregates=[{f"duck.knative.dev/{duck}": "true"} for duck in ("addressable", "channelable", "source")],
+                services={name: {80: PORT_IN_CLUSTER, 443: TLS_PORT_IN_CLUSTER} for name in SERVICES},
+                aggregates=[{f"duck.knative.dev/{duck}": "true"} for duck in _DUCKS],
             ),
             os.environ,
         ),

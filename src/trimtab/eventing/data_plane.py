@@ -8,31 +8,19 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
-import msgspec
-
-from trimtab import (
-    Cluster,
-    Key,
-    KubeError,
-    NotFound,
-    Resource,
-    UsageError,
-    bind_address,
-    get_logger,
-    private_directory,
-    write_private,
-)
+from trimtab import Cluster, Key, KubeError, NotFound, Resource, get_logger
 from trimtab.eventing.access import Gate
-from trimtab.eventing.api.kinds import Broker, Trigger
-from trimtab.eventing.config.environment import SERVICES, Environment
+from trimtab.eventing.api.kinds import Trigger
+from trimtab.eventing.api.policies import EventPolicy
 from trimtab.eventing.config.live import Configuration
+from trimtab.eventing.config.maps import Features
 from trimtab.eventing.delivery.exchange import Exchange
-from trimtab.eventing.delivery.ingress import Ingress
 from trimtab.eventing.delivery.inspection import Inspection
 from trimtab.eventing.delivery.log import LogUnavailable
 from trimtab.eventing.delivery.metrics import ExchangeMetrics
+from trimtab.eventing.entrance import Entrance, entrance
+from trimtab.eventing.event_types import EventTypes
 from trimtab.eventing.route_table import KINDS, RouteTable
 from trimtab.eventing.storage import open_log
 from trimtab.kube.builtin.core import Namespace
@@ -47,14 +35,8 @@ log = get_logger("eventing")
 class DataPlane:
     exchange: Exchange
     routes: RouteTable
-    ingress_root: str
-    filter_root: str
-
-    def broker_url(self, broker: Broker) -> str:
-        return f"{self.ingress_root}/{broker.key}"
-
-    def filter_url(self, trigger: Trigger) -> str:
-        return f"{self.filter_root}/triggers/{trigger.key}/{trigger.uid}"
+    entrance: Entrance
+    event_types: EventTypes
 
 
 @asynccontextmanager
@@ -67,29 +49,30 @@ async def data_plane(cluster: Cluster) -> AsyncIterator[DataPlane]:
     directory = environment.state / cluster_uid
     async with AsyncExitStack() as stack:
         event_log = await stack.enter_async_context(open_log(environment, cluster_uid))
+        cluster.cache.informer(EventPolicy).relist()  # a first list may lag, and so miss a policy
         await cluster.cache.synced(KINDS)
         exchange = await stack.enter_async_context(
             Exchange.running(event_log, environment.limits, partial(_warn, cluster))
         )
         # A subscriber may be one of our own Brokers, so deliveries run only while the ingress listens.
         exchange.halt("the broker is starting")
-        routes = RouteTable(cluster.cache, exchange)
+        routes = RouteTable(cluster, exchange)
         stack.enter_context(routes.following())
         identity = {"domain": environment.metrics_domain, "pod": environment.pod_name}
         cluster.metrics.register(ExchangeMetrics(exchange, identity, lambda: configuration.observability.value.metrics))
-        ingress = Ingress(exchange, Inspection(exchange, Gate(cluster.cache).admit).respond)
-        own_url = await _listen(stack, ingress, environment, directory / "listener.json")
-        log.info("taking events", url=own_url)
-        ingress_root, filter_root = (
-            environment.url
-            or (environment.service_url(name, environment.system_namespace) if environment.in_cluster else own_url)
-            for name in SERVICES
-        )
-        exchange.own_urls = (f"{ingress_root}/",)
-        configuration.features.listeners.append(lambda features: exchange.halt(features.lockdown))
-        exchange.halt(configuration.features.value.lockdown)
-        stack.callback(exchange.stop)
-        yield DataPlane(exchange, routes, ingress_root, filter_root)
+        event_types = EventTypes()
+
+        def collect(features: Features) -> None:
+            exchange.event_types = event_types if features.event_types else None
+
+        stack.enter_context(configuration.features.following(collect))
+        inspect = Inspection(exchange, Gate(cluster.cache).admit).respond
+        doors = await stack.enter_async_context(entrance(cluster, exchange, inspect, directory))
+        yield DataPlane(exchange, routes, doors, event_types)
+
+
+async def record_event_types(cluster: Cluster) -> None:
+    await cluster.use(DataPlane).event_types.record(cluster)
 
 
 async def keep_house(cluster: Cluster) -> None:
@@ -131,27 +114,3 @@ def _allow_many_connections() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS reports a hard limit that it does not grant
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-
-
-class _Listener(msgspec.Struct):
-    version: int
-    port: int
-
-
-async def _listen(stack: AsyncExitStack, ingress: Ingress, environment: Environment, record: Path) -> str:
-    """Returns the URL. A port of our own choosing is kept with the log, so that addresses survive a restart."""
-
-    async def at(host: str | None, port: int) -> int:
-        return await stack.enter_async_context(ingress.listening(host, port))
-
-    if environment.address:
-        host, port = bind_address(environment.address, environment.in_cluster)
-        host_in_url = "127.0.0.1" if host in (None, "0.0.0.0", "::") else f"[{host}]" if ":" in str(host) else host
-        return f"http://{host_in_url}:{await at(host, port)}"
-    try:
-        port = await at("127.0.0.1", decode(await asyncio.to_thread(record.read_bytes), _Listener).port)
-    except (FileNotFoundError, msgspec.DecodeError, UsageError):
-        port = await at("127.0.0.1", 0)
-        await asyncio.to_thread(private_directory, record.parent)
-        await asyncio.to_thread(write_private, record, msgspec.json.encode(_Listener(1, port)))
-    return f"http://127.0.0.1:{port}"

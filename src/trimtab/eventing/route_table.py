@@ -1,38 +1,41 @@
 """Keeps the exchange in step with the Brokers and Triggers in the cache.
 
-Routes come from specs and statuses alone, so events flow on a standby and while the API server is away.
+Routes come from the cache alone, so events flow on a standby and while the API server is away. Who may send is
+taken from the policies and the features themselves, and so never waits for a controller to write a status.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from trimtab import Cache, Index, Key, holds, replace
-from trimtab.eventing.api.duck import DeliverySpec
-from trimtab.eventing.api.kinds import CHANNEL_ADDRESS, CHANNEL_CA_CERTS, Broker, EventPolicy, Trigger, TriggerStatus
+from trimtab import Cluster, Index, Key, Resource, by_owner, holds, replace
+from trimtab.eventing.api import kinds
+from trimtab.eventing.api.duck import Address, DeliverySpec, Destination
+from trimtab.eventing.api.kinds import Broker, Subscription, Trigger, TriggerStatus
+from trimtab.eventing.api.names import INGRESS_ACCOUNT, subject_of, trigger_account
 from trimtab.eventing.api.periods import period_seconds
+from trimtab.eventing.api.policies import EventPolicy, names_brokers
+from trimtab.eventing.config.live import Configuration
+from trimtab.eventing.config.maps import Features
 from trimtab.eventing.delivery.exchange import Exchange
 from trimtab.eventing.delivery.policy import DEFAULT_TIMEOUT, LONGEST_PAUSE, Policy
 from trimtab.eventing.delivery.routes import BrokerRoute, TriggerRoute
 from trimtab.eventing.delivery.sender import Target
 from trimtab.eventing.routing.filters import Filter, compile_filter
+from trimtab.eventing.security.senders import Grant, Senders
+from trimtab.eventing.security.tokens import Tokens
+from trimtab.kube.builtin.core import ServiceAccount
 
-KINDS = (Broker, Trigger, EventPolicy)
+KINDS = (Broker, Trigger, EventPolicy, ServiceAccount, Subscription)
 
 
 def _broker_of(trigger: Trigger) -> Iterable[Hashable]:
-    return (Key(trigger.namespace, trigger.spec.broker),)
+    return (trigger.broker,)
 
 
 _BY_BROKER = Index(Trigger, _broker_of)
-
-
-def policy_refusal(broker: Broker, policies: Iterable[EventPolicy]) -> str | None:
-    """We cannot tell who sends an event, so a Broker that is meant to admit only some admits none."""
-    names = sorted(policy.name for policy in policies if policy.covers(broker))
-    return f"the EventPolicy {names[0]} applies to this Broker, and trimtab cannot enforce it" if names else None
 
 
 def delivery_policy(trigger: Trigger, broker: Broker | None) -> Policy:
@@ -54,17 +57,24 @@ def delivery_policy(trigger: Trigger, broker: Broker | None) -> Policy:
 
 
 class RouteTable:
-    def __init__(self, cache: Cache, exchange: Exchange) -> None:
-        self._cache = cache
+    def __init__(self, cluster: Cluster, exchange: Exchange) -> None:
+        self._cache = cluster.cache
+        self._configuration = cluster.use(Configuration)
+        self._tokens = Tokens(cluster.client)
+        self._grants: dict[Key, tuple[EventPolicy, Grant]] = {}
         self._exchange = exchange
         self._filters: dict[Key, tuple[Any, Filter]] = {}
 
     @contextmanager
     def following(self) -> Iterator[None]:
         with (
-            self._cache.subscribe(Broker, self._broker_changed),
-            self._cache.subscribe(Trigger, self._trigger_changed),
-            self._cache.subscribe(EventPolicy, self._policy_changed, replay=False),
+            closing(self._tokens),
+            self._configuration.features.following(self._features_changed),
+            self._cache.subscribe(Broker, self._broker_changed, replay=False),
+            self._cache.subscribe(Trigger, self._trigger_changed, replay=False),
+            self._cache.subscribe(EventPolicy, self._policy_changed, self._policy_malformed, replay=False),
+            self._cache.subscribe(ServiceAccount, self._child_changed, replay=False),
+            self._cache.subscribe(Subscription, self._child_changed, replay=False),
         ):
             yield
 
@@ -87,6 +97,16 @@ class RouteTable:
             known = self._filters[trigger.key] = sources, compile_filter(*sources)
         return known[1], delivery_policy(trigger, broker)
 
+    @property
+    def _features(self) -> Features:
+        return self._configuration.features.value
+
+    def _features_changed(self, _: Features) -> None:
+        for broker in self._cache.list(Broker):
+            self._set_broker(broker)
+        for trigger in self._cache.list(Trigger):
+            self._set_trigger(trigger)
+
     def _broker_changed(self, old: Broker | None, new: Broker | None) -> None:
         if new:
             self._set_broker(new)
@@ -104,33 +124,111 @@ class RouteTable:
             self._set_trigger(new)
 
     def _policy_changed(self, old: EventPolicy | None, new: EventPolicy | None) -> None:
+        if old:
+            self._grants.pop(old.key, None)
         if policy := new or old:
-            for broker in self._cache.list(Broker, policy.namespace):
-                self._set_broker(broker)
+            self._set_brokers(policy.namespace)
+
+    def _policy_malformed(self, policy: Key, _: object) -> None:
+        self._set_brokers(policy.namespace)
+
+    def _child_changed(self, old: Resource | None, new: Resource | None) -> None:
+        for child in filter(None, (old, new)) if self._features.oidc else ():
+            owner = child.metadata.controller
+            if owner and owner.is_a(Trigger) and (trigger := self._cache.get(Trigger, owner.name, child.namespace)):
+                self._set_trigger(trigger)
+
+    def _set_brokers(self, namespace: str) -> None:
+        for broker in self._cache.list(Broker, namespace):
+            self._set_broker(broker)
 
     def _set_broker(self, broker: Broker) -> None:
-        status, route = broker.status, None
-        if broker.ours and status and status.address:
-            notes = status.annotations
-            channel = Target(notes.get(CHANNEL_ADDRESS, ""), notes.get(CHANNEL_CA_CERTS)) if broker.channel else None
-            route = BrokerRoute(channel, policy_refusal(broker, self._cache.list(EventPolicy, broker.namespace)))
+        route = None
+        if broker.ours and broker.status and broker.status.address:
+            grants = [
+                self._grant(each) for each in self._cache.list(EventPolicy, broker.namespace) if each.covers(broker)
+            ]
+            route = BrokerRoute(
+                self._channel(broker.status.annotations) if broker.channel else None,
+                self._refusal(broker, bool(grants)),
+                Senders.of(grants, self._features.authorization, broker.namespace) if self._features.oidc else None,
+            )
         self._exchange.set_broker(broker.key, route)
+
+    def _grant(self, policy: EventPolicy) -> Grant:
+        if (known := self._grants.get(policy.key)) is None or known[0] is not policy:
+            known = self._grants[policy.key] = policy, Grant.of(policy)
+        return known[1]
+
+    def _refusal(self, broker: Broker, under_policy: bool) -> str | None:
+        """Where we cannot tell whom a Broker is meant to admit, it admits nobody."""
+        if any(key.namespace == broker.namespace for key in self._cache.malformed(EventPolicy)):
+            return "an EventPolicy of this namespace cannot be read"
+        if under_policy and not self._features.oidc:
+            return "an EventPolicy applies to this Broker, but authentication-oidc is off"
+        return None
+
+    def _channel(self, notes: dict[str, str]) -> Target:
+        account = Key(self._configuration.environment.system_namespace, INGRESS_ACCOUNT)
+        audience = notes.get(kinds.CHANNEL_AUDIENCE) if self._features.oidc else None
+        token = self._tokens.of(account, "", audience) if audience else None
+        return Target(notes.get(kinds.CHANNEL_ADDRESS, ""), notes.get(kinds.CHANNEL_CA_CERTS), token)
 
     def _set_trigger(self, trigger: Trigger) -> None:
         """A Trigger is owed events from when it is first subscribed until it is deleted, Ready or not."""
-        key, status = Key(trigger.namespace, trigger.spec.broker), trigger.status or TriggerStatus()
-        broker = self._cache.get(Broker, key)
-        if broker and not broker.ours:
+        status, broker = trigger.status or TriggerStatus(), self._cache.get(Broker, trigger.broker)
+        if (broker and not broker.ours) or (trigger.spec.broker_ref and not self._features.cross_namespace_links):
             self._exchange.remove_trigger(trigger.uid)
         elif holds(status.conditions, "SubscriptionReady") or trigger.uid in self._exchange.log:
             with suppress(ValueError):  # the last valid route stays, and the Trigger's status says what is wrong
-                filter, policy = self.plan(trigger, broker)
-                subscriber = _target(status.subscriber_uri, status.subscriber_ca_certs)
-                sink = _target(status.dead_letter_sink_uri, status.dead_letter_sink_ca_certs)
-                self._exchange.set_trigger(
-                    TriggerRoute(trigger.uid, trigger.key, key, filter, subscriber, sink, policy)
-                )
+                self._exchange.set_trigger(self._route(trigger, status, broker))
 
+    def _route(self, trigger: Trigger, status: TriggerStatus, broker: Broker | None) -> TriggerRoute:
+        filter, policy = self.plan(trigger, broker)
+        account = self._account(trigger) if self._features.oidc else None
+        # Without its token a delivery would be refused for good, so it waits.
+        held = self._features.oidc and (account is None or self._lacks_audience(trigger, status, broker))
+        return TriggerRoute(
+            trigger.uid,
+            trigger.key,
+            trigger.broker,
+            filter,
+            None if held else self._target(status.subscriber, account),
+            self._target(status.dead_letter_sink, account),
+            policy,
+            subject_of(account.key) if account else None,
+            self._subscription_subject(trigger) if account else None,
+        )
 
-def _target(url: str | None, ca_certs: str | None) -> Target | None:
-    return Target(url, ca_certs) if url else None
+    def _account(self, trigger: Trigger) -> ServiceAccount | None:
+        """Only its own. A name in its status, which others may be able to write, would give away any token."""
+        account = self._cache.get(ServiceAccount, trigger_account(trigger.name), trigger.namespace)
+        owner = account.metadata.controller if account else None
+        return account if owner and owner.uid == trigger.uid else None
+
+    def _lacks_audience(self, trigger: Trigger, status: TriggerStatus, broker: Broker | None) -> bool:
+        """Whether it refers to a Broker of ours whose address it resolved before tokens were needed."""
+
+        def behind(destination: Destination | None, address: Address | None) -> bool:
+            ref = destination.ref if destination else None
+            if not (ref and names_brokers(ref) and address and not address.audience):
+                return False
+            target = self._cache.get(Broker, ref.name, ref.namespace or trigger.namespace)
+            return target is not None and target.ours
+
+        own, shared = trigger.spec.delivery, broker.spec.delivery if broker else None
+        sink = (own.dead_letter_sink if own else None) or (shared.dead_letter_sink if shared else None)
+        return behind(trigger.spec.subscriber, status.subscriber) or behind(sink, status.dead_letter_sink)
+
+    def _subscription_subject(self, trigger: Trigger) -> str | None:
+        for subscription in self._cache.lookup(by_owner(Subscription), trigger.uid):
+            auth = subscription.status.auth if subscription.status else None
+            if auth and auth.service_account_name and subscription.namespace == trigger.namespace:
+                return subject_of(Key(subscription.namespace, auth.service_account_name))
+        return None
+
+    def _target(self, address: Address | None, account: ServiceAccount | None) -> Target | None:
+        if not address:
+            return None
+        token = self._tokens.of(account.key, account.uid, address.audience) if account and address.audience else None
+        return Target(address.url, address.ca_certs, token)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from trimtab import Client, Condition, Forbidden, KubeError, UsageError, holds
+from trimtab import Client, Condition, Forbidden, Key, KubeError, Scope, UsageError, find_condition, holds
 from trimtab.eventing.api.kinds import Broker, Trigger, TriggerStatus
+from trimtab.eventing.api.names import subject_of
+from trimtab.eventing.api.policies import EventPolicy, EventPolicyStatus
 from trimtab.eventing.api.reports import BacklogReport
 from trimtab.eventing.client import BrokerClient
 from trimtab.eventing.delivery.routes import redacted
 from trimtab.eventing.envelope import Envelope
 from trimtab.eventing.routing.filters import FilterError, compile_filter
+from trimtab.eventing.security.senders import Grant
 from trimtab.kube.explanation import Explanation, Section
 
 
@@ -19,17 +22,23 @@ async def why_trigger(
 ) -> Explanation:
     """`url` is as for a `BrokerClient`."""
     trigger = await client.get(Trigger, name, namespace)
-    broker, reports, caveats = None, [], []
+    broker, reports, policies, caveats = None, [], [], []
     try:
-        broker = await client.find(Broker, trigger.spec.broker, namespace)
+        broker = await client.find(Broker, trigger.broker.name, trigger.broker.namespace)
         if broker and trigger.status and trigger.status.subscriber_uri:
             reports = await BrokerClient(client, broker, url).backlog()
     except Forbidden as error:
         caveats.append(f"Your rights are too narrow for its backlog, which takes get and patch on the Broker: {error}")
     except (KubeError, UsageError) as error:
         caveats.append(f"Its backlog: {error}")
-    backlog = next((report for report in reports if report.trigger == name), None)
-    return explain_trigger(trigger, broker, backlog, events, caveats)
+    if broker and _is_guarded(broker):
+        try:
+            policies = [each for each in await client.list(EventPolicy, Scope(broker.namespace)) if each.covers(broker)]
+        except KubeError as error:
+            caveats.append(f"The EventPolicies of its Broker: {error}")
+    listed_as = name if trigger.broker.namespace == namespace else str(trigger.key)
+    backlog = next((report for report in reports if report.trigger == listed_as), None)
+    return explain_trigger(trigger, broker, backlog, events, caveats, policies)
 
 
 def explain_trigger(
@@ -38,7 +47,9 @@ def explain_trigger(
     backlog: BacklogReport | None,
     events: Sequence[Envelope] = (),
     caveats: Sequence[str] = (),
+    policies: Sequence[EventPolicy] = (),
 ) -> Explanation:
+    """`policies` are those that apply to the Broker."""
     status = trigger.status or TriggerStatus()
     ready, unmet = holds(status.conditions, "Ready"), _unmet(status.conditions)
     if not status.conditions:
@@ -58,10 +69,12 @@ def explain_trigger(
         sections=(
             *Section.of("Conditions that do not hold", unmet),
             *Section.of(
-                f"Broker {trigger.spec.broker}", _unmet(broker.status.conditions) if broker and broker.status else []
+                f"Broker {trigger.broker}", _unmet(broker.status.conditions) if broker and broker.status else []
             ),
             *Section.of("Backlog", list(_backlog(backlog)) if backlog else []),
-            *Section.of("Events", _verdicts(trigger, events), most=len(events)),
+            *Section.of("Likely cause", list(_causes(trigger, backlog.last_error or "")) if backlog else []),
+            *Section.of("Who may send to its Broker", list(_senders(broker, policies)) if broker else []),
+            *Section.of("Events", _verdicts(trigger, policies, events), most=len(events)),
         ),
         caveats=tuple(caveats),
     )
@@ -86,10 +99,62 @@ def _backlog(report: BacklogReport) -> Iterator[str]:
         yield f"to send the parked ones again: {command}"
 
 
-def _verdicts(trigger: Trigger, events: Sequence[Envelope]) -> list[str]:
+def _causes(trigger: Trigger, error: str) -> Iterator[str]:
+    """What lies behind a last error that has to do with tokens or certificates."""
+    status = trigger.status or TriggerStatus()
+    accounts = status.auth.accounts if status.auth else ()
+    subject = subject_of(Key(trigger.namespace, accounts[0])) if accounts else None
+    place, _, answer = error.partition(": ")
+    audience = status.subscriber_audience if place == "subscriber" else status.dead_letter_sink_audience
+    if place == "the reply was refused" and "may not send" in answer:
+        yield "Its replies are sent under its own name: put this Trigger in `from` of an EventPolicy of the Broker"
+    elif answer in ("answered 401", "answered 403") and not subject:
+        yield f"The {place} may want a token, and none is sent while authentication-oidc is off"
+    elif answer in ("answered 401", "answered 403") and not audience:
+        yield f"The {place} may want a token, and none is sent as its destination has no audience"
+    elif answer == "answered 401":
+        yield f"The {place} does not accept a token for the audience {audience}"
+    elif answer == "answered 403":
+        yield f"The {place} does not allow {subject} to send this: see its EventPolicies"
+    elif "CERTIFICATE_VERIFY_FAILED" in answer:
+        yield f"Neither CACerts, a trust bundle nor the system vouches for the certificate of the {place}, by that name"
+    elif "no token for" in answer:
+        yield "The operator needs the API server, and the right to create serviceaccounts/token"
+
+
+def _is_guarded(broker: Broker) -> bool:
+    said = find_condition(broker.status.conditions, "EventPoliciesReady") if broker.status else None
+    return said is not None and said.reason != "OIDCDisabled"
+
+
+def _senders(broker: Broker, policies: Sequence[EventPolicy]) -> Iterator[str]:
+    if not (broker.status and (address := broker.status.address)):
+        return
+    if broker.status.addresses and address.url.startswith("https:"):
+        yield f"only over TLS, at {redacted(address.url)}"
+    if address.audience:
+        yield f"only with a token for the audience {address.audience}"
+    said = find_condition(broker.status.conditions, "EventPoliciesReady")
+    if said and said.reason == "DefaultAuthorizationMode":
+        yield said.message
+    for policy in sorted(policies, key=lambda each: each.name):
+        status = policy.status or EventPolicyStatus()
+        some = ", if its filters match" if policy.spec.filters else ""
+        yield f"EventPolicy {policy.name} allows {', '.join(status.subjects) or 'nobody'}{some}"
+        yield from (f"EventPolicy {policy.name}: {line}" for line in _unmet(status.conditions)[:1])
+
+
+def _verdicts(trigger: Trigger, policies: Sequence[EventPolicy], events: Sequence[Envelope]) -> list[str]:
     try:
         filter = compile_filter(*trigger.spec.filter_sources)
     except FilterError as error:
         return [f"the filter is not valid: {error}"] if events else []
-    rejections = ((event.attributes["id"], filter.rejection(event.attributes)) for event in events)
-    return [f"{id} is rejected by {clause}" if clause else f"{id} matches" for id, clause in rejections]
+    narrowing = {policy.name: Grant.of(policy).filter for policy in policies}
+
+    def verdict(attributes: Mapping[str, str]) -> str:
+        refusals = {name: each.rejection(attributes) if each else None for name, each in narrowing.items()}
+        if refusals and all(refusals.values()):
+            return "is refused by " + "; ".join(f"EventPolicy {name}, {clause}" for name, clause in refusals.items())
+        return f"is rejected by {clause}" if (clause := filter.rejection(attributes)) else "matches"
+
+    return [f"{event.attributes['id']} {verdict(event.attributes)}" for event in events]

@@ -132,7 +132,7 @@ class ServingTls:
         self._source = source
         self._pem = pem
         self._client_authority = client_authority
-        self.context = self._current = self._context(pem)
+        self.context = self._current = serving_context(pem, self._client_authority)
         self.context.sni_callback = self._choose
 
     @classmethod
@@ -147,7 +147,7 @@ class ServingTls:
             try:
                 if (pem := await self._source.read()) == self._pem:
                     continue
-                context = self._context(pem)
+                context = serving_context(pem, self._client_authority)
             except (UsageError, KubeError) as error:  # as between the writing of a certificate and of its key
                 log.warning("the certificate stays as it was", error=str(error))
                 continue
@@ -162,19 +162,21 @@ class ServingTls:
     def _choose(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
         connection.context = self._current
 
-    def _context(self, pem: Pem) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        with tempfile.NamedTemporaryFile() as file:  # `ssl` loads a key only from a file
-            file.write(pem["tls.key"] + b"\n" + pem["tls.crt"])
-            file.flush()
-            try:
-                context.load_cert_chain(file.name, password="")
-            except ssl.SSLError as error:
-                raise UsageError(f"tls.crt and tls.key are not a matching pair in PEM form: {error}") from None
-        if self._client_authority:
-            context.verify_mode = ssl.CERT_OPTIONAL
-            context.load_verify_locations(cadata=self._client_authority)
-        return context
+
+def serving_context(pem: Pem, client_authority: str = "") -> ssl.SSLContext:
+    """Raises UsageError."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    with tempfile.NamedTemporaryFile() as file:  # `ssl` loads a key only from a file
+        file.write(pem["tls.key"] + b"\n" + pem["tls.crt"])
+        file.flush()
+        try:
+            context.load_cert_chain(file.name, password="")
+        except ssl.SSLError as error:
+            raise UsageError(f"tls.crt and tls.key are not a matching pair in PEM form: {error}") from None
+    if client_authority:
+        context.verify_mode = ssl.CERT_OPTIONAL
+        context.load_verify_locations(cadata=client_authority)
+    return context
 
 
 def _authority(pem: Pem) -> bytes:

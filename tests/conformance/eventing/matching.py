@@ -5,10 +5,13 @@ from collections.abc import Mapping
 
 
 def require(expected, actual, where):
-    """Mappings match as subsets, null means absent or empty, and `~text` is a regular expression."""
+    """Mappings match as subsets, lists item by item, null is absent or empty, and `~text` is a regular expression."""
     if isinstance(expected, dict) and isinstance(actual, Mapping | None):
         for key, value in expected.items():
             require(value, (actual or {}).get(key), f"{where}.{key}")
+    elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
+        for number, pair in enumerate(zip(expected, actual, strict=True)):
+            require(*pair, f"{where}[{number}]")
     elif not fits(expected, actual):
         raise AssertionError(f"{where}: expected {expected!r:.200}, got {actual!r:.200}")
 

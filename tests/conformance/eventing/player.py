@@ -2,13 +2,14 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from urllib.parse import urljoin
 
 import aiohttp
 
 from tests.conformance.eventing.matching import require, require_conditions
 from tests.conformance.eventing.subscribers import encode, payload
-from trimtab import ApiError, NotFound
+from trimtab import AlreadyExists, ApiError, NotFound
 from trimtab.testing import eventually
 
 QUIET_SECONDS = 1.0
@@ -45,6 +46,16 @@ class Player:
         url = (await self.call("GET", f"Broker/{broker}")).get("status", {}).get("address", {}).get("url")
         assert url, f"Broker/{broker} has no address"
         return url
+
+    async def token(self, account, audience):
+        """Of the service account `[NAMESPACE/]NAME`, which is made if it is missing."""
+        namespace, name = account.split("/") if "/" in account else (self.namespace, account)
+        with suppress(AlreadyExists):
+            await self.stage.create("ServiceAccount", namespace, name, {})
+        request = {"spec": {"audiences": [audience] if audience else []}}
+        return (await self.stage.call("POST", "ServiceAccount", namespace, f"/{name}/token", request))["status"][
+            "token"
+        ]
 
     async def step_brokers(self, specs, wait=True):
         await self._create_all("Broker", specs, wait)
@@ -106,9 +117,14 @@ class Player:
         for name, sequence in answers.items():
             self.inbox(name).answers = sequence
 
-    async def step_send(self, events, to="default", status=r"~2\d\d"):
+    async def step_send(self, events, to="default", status=r"~2\d\d", account=None, audience=None):
+        audience = audience or f"eventing.knative.dev/broker/{self.namespace}/{to}"
+        proof = {"Authorization": f"Bearer {await self.token(account, audience)}"} if account else {}
         for event in events:
-            await self._request("POST", await self.address(to), *encode(event), {"status": status}, event.get("id"))
+            headers, body = encode(event)
+            await self._request(
+                "POST", await self.address(to), headers | proof, body, {"status": status}, event.get("id")
+            )
 
     async def step_request(self, method, answered, path="", **content):
         message = encode(content["event"]) if "event" in content else (content.get("headers", {}), payload(content))

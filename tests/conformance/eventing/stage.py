@@ -22,9 +22,11 @@ KINDS = {
     "Broker": ("eventing.knative.dev/v1", "brokers"),
     "Trigger": ("eventing.knative.dev/v1", "triggers"),
     "EventPolicy": ("eventing.knative.dev/v1alpha1", "eventpolicies"),
+    "EventType": ("eventing.knative.dev/v1beta2", "eventtypes"),
     "Subscription": ("messaging.knative.dev/v1", "subscriptions"),
     "ConfigMap": ("v1", "configmaps"),
     "Service": ("v1", "services"),
+    "ServiceAccount": ("v1", "serviceaccounts"),
     "Namespace": ("v1", "namespaces"),
     "Event": ("v1", "events"),
     # Kinds that the program cannot know. No rule of English leads from the second to its plural.

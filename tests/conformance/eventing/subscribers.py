@@ -41,6 +41,10 @@ def encode(event):
     return headers, payload(event)
 
 
+def claims_in(token):
+    return json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+
+
 @dataclass(frozen=True)
 class Delivery:
     """One request to a subscriber, reduced to what is the same in either content mode."""
@@ -68,6 +72,8 @@ class Delivery:
             view = {key[3:]: unquote(value) for key, value in headers.items() if key.startswith("ce-")}
             view["datacontenttype"] = headers.get("content-type")
         view |= {"headers": headers, "structured": structured, "method": request.method, "path": request.path_qs}
+        if headers.get("authorization", "").startswith("Bearer "):
+            view["token"] = claims_in(headers["authorization"])
         return cls(time.monotonic(), view, body)
 
     def require(self, expected, where):

@@ -1,1 +1,1 @@
-"""Defaulting and validation of Brokers and Triggers."""
+"""Defaulting and validation of Brokers, Triggers and EventPolicies."""

@@ -1,4 +1,4 @@
-"""What a Broker and a Trigger get when they leave it out. These edit plain manifests, so no field is lost."""
+"""What an object gets when it leaves it out. These edit plain manifests, so no field is lost."""
 
 from trimtab import Json
 from trimtab.eventing.api.kinds import BROKER_LABEL, CLASS_ANNOTATION, GROUP
@@ -27,8 +27,13 @@ def default_trigger(trigger: Json, namespace: str) -> None:
     _section(spec, "filter")
     _place(spec, namespace, "subscriber", "ref")
     _place(spec, namespace, "delivery", "deadLetterSink", "ref")
-    if (broker := spec.get("broker")) and not label_value_fault(broker):
+    if (broker := spec.get("broker") or (spec.get("brokerRef") or {}).get("name")) and not label_value_fault(broker):
         _section(trigger["metadata"], "labels")[BROKER_LABEL] = broker
+
+
+def default_policy(policy: Json, namespace: str) -> None:
+    for sender in (policy.get("spec") or {}).get("from") or ():
+        _place(sender, namespace, "ref")
 
 
 def record_author(manifest: Json, stored: Json | None, user: str) -> None:

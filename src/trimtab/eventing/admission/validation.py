@@ -1,4 +1,4 @@
-"""What is wrong with a Broker or a Trigger. Each fault begins with its field."""
+"""What is wrong with a Broker, a Trigger or an EventPolicy. Each fault begins with its field."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from trimtab import Json, Model
+from trimtab import Json, Model, replace
 from trimtab.eventing.api.duck import DeliverySpec, Destination, Reference
 from trimtab.eventing.api.kinds import (
     CLASS_ANNOTATION,
     DEPENDENCY_ANNOTATION,
+    GROUP,
     INJECTION,
     Broker,
     BrokerSpec,
@@ -19,6 +20,7 @@ from trimtab.eventing.api.kinds import (
     TriggerSpec,
 )
 from trimtab.eventing.api.periods import period_seconds
+from trimtab.eventing.api.policies import EventPolicy, names_brokers
 from trimtab.eventing.config.maps import FEATURES, BrokerDefaults, Features
 from trimtab.eventing.delivery.dialer import trusting_only
 from trimtab.eventing.routing.filters import FilterError, compile_filter
@@ -59,6 +61,13 @@ def trigger_faults(trigger: Trigger, old: Trigger | None, features: Features) ->
             yield f"metadata.annotations[{INJECTION}]: is only for Triggers of the Broker named default"
 
 
+def policy_faults(policy: EventPolicy, old: EventPolicy | None, features: Features) -> Faults:
+    if old is None and not features.oidc:
+        yield f"an EventPolicy needs authentication-oidc to be enabled in {FEATURES}"
+    if old is None or old.spec != policy.spec:
+        yield from policy.spec.faults()
+
+
 def unknown_fields(spec: Json, model: type[Model], path: str = "spec") -> Faults:
     """The CRDs keep whatever is written beside these fields, so a misspelt filter would match every event."""
     for name in sorted(spec.keys() - set(model.__struct_encode_fields__)):
@@ -95,7 +104,7 @@ class _Checks:
 
     def trigger(self, spec: TriggerSpec) -> Faults:
         if spec.broker_ref:
-            yield "spec.brokerRef: is not supported; name a Broker of this namespace in spec.broker"
+            yield from self._broker_reference(spec.broker_ref, spec.broker)
         elif not spec.broker:
             yield "spec.broker: is required"
         try:
@@ -105,6 +114,16 @@ class _Checks:
         yield from self._destination("spec.subscriber", spec.subscriber)
         if spec.delivery:
             yield from self._delivery("spec.delivery", spec.delivery)
+
+    def _broker_reference(self, reference: Reference, name: str) -> Faults:
+        if not self._features.cross_namespace_links:
+            yield f"spec.brokerRef: needs cross-namespace-event-links to be enabled in {FEATURES}"
+        if name:
+            yield "spec.brokerRef: cannot stand beside spec.broker"
+        if not reference.name:
+            yield "spec.brokerRef.name: is required"
+        if not names_brokers(replace(reference, api_version=reference.api_version or reference.group or GROUP)):
+            yield f"spec.brokerRef: must name a Broker of {GROUP}"
 
     def _delivery(self, path: str, delivery: DeliverySpec) -> Faults:
         if delivery.dead_letter_sink:

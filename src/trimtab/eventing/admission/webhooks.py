@@ -1,11 +1,12 @@
-"""The four webhooks."""
+"""The webhooks."""
 
 from itertools import chain
 
-from trimtab import Denied, Review, mutating, validating
-from trimtab.eventing.admission.defaults import default_broker, default_trigger, record_author
-from trimtab.eventing.admission.validation import Faults, broker_faults, trigger_faults, unknown_fields
+from trimtab import Denied, Review, mutating, on_resource, validating
+from trimtab.eventing.admission.defaults import default_broker, default_policy, default_trigger, record_author
+from trimtab.eventing.admission.validation import Faults, broker_faults, policy_faults, trigger_faults, unknown_fields
 from trimtab.eventing.api.kinds import CLASS_ANNOTATION, Broker, BrokerSpec, Trigger, TriggerSpec
+from trimtab.eventing.api.policies import EventPolicy
 from trimtab.eventing.config.live import Configuration
 
 
@@ -35,6 +36,22 @@ async def check_broker(review: Review[Broker]) -> None:
 async def check_trigger(review: Review[Trigger]) -> None:
     faults = trigger_faults(review.obj, review.old, review.cluster.use(Configuration).features.value)
     _deny(faults, unknown_fields(review.draft.get("spec", {}), TriggerSpec))
+    trigger, old, user = review.obj, review.old, review.user
+    # Any edit of the spec counts, since a new subscriber would get the other namespace's events too.
+    links = trigger.broker.namespace != trigger.namespace and (old is None or old.spec != trigger.spec)
+    if links and not await review.cluster.access.allows(user, on_resource("knsubscribe", Broker.api, *trigger.broker)):
+        raise Denied(f"spec.brokerRef: {user.username} lacks the right knsubscribe on the Broker {trigger.broker}")
+
+
+@mutating(EventPolicy)
+async def complete_policy(review: Review[EventPolicy]) -> None:
+    default_policy(review.draft, review.obj.namespace or review.namespace)
+    record_author(review.draft, review.old_json, review.user.username)
+
+
+@validating(EventPolicy)
+async def check_policy(review: Review[EventPolicy]) -> None:
+    _deny(policy_faults(review.obj, review.old, review.cluster.use(Configuration).features.value))
 
 
 def _deny(*faults: Faults) -> None:
@@ -42,4 +59,4 @@ def _deny(*faults: Faults) -> None:
         raise Denied(*found)
 
 
-WEBHOOKS = (complete_broker, complete_trigger, check_broker, check_trigger)
+WEBHOOKS = (complete_broker, complete_trigger, complete_policy, check_broker, check_trigger, check_policy)

@@ -53,7 +53,19 @@ class DuckCondition(Model):
     message: str = ""
 
 
+class Auth(Model):
+    """The service accounts under which an object sends events."""
+
+    service_account_name: str | None = None
+    service_account_names: tuple[str, ...] | None = None
+
+    @property
+    def accounts(self) -> tuple[str, ...]:
+        return tuple(filter(None, (*(self.service_account_names or ()), self.service_account_name)))
+
+
 class DuckStatus(Model):
+    auth: Auth | None = None
     address: Address | None = None
     addresses: tuple[Address, ...] | None = None
     conditions: tuple[DuckCondition, ...] | None = None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from trimtab import Column, Json, LabelSelector, Model, Opaque, Resource, Status, field
-from trimtab.eventing.api.duck import Address, DeliverySpec, Destination, Duck, DuckStatus, Reference
+from trimtab import Column, Json, Key, Model, Opaque, Resource, Status, field
+from trimtab.eventing.api.duck import Address, Auth, DeliverySpec, Destination, Duck, DuckStatus, Reference
 
 GROUP = "eventing.knative.dev"
 OUR_CLASS = "MTChannelBasedBroker"
@@ -18,13 +18,14 @@ DEPENDENCY_ANNOTATION = "knative.dev/dependency"
 # In the status of a Broker whose events go through somebody else's channel.
 CHANNEL_ADDRESS = "knative.dev/channelAddress"
 CHANNEL_CA_CERTS = "knative.dev/channelCACerts"
+CHANNEL_AUDIENCE = "knative.dev/channelAudience"
 CHANNEL_API_VERSION = "knative.dev/channelAPIVersion"
 CHANNEL_KIND = "knative.dev/channelKind"
 CHANNEL_NAME = "knative.dev/channelName"
 OWN_LOG_KIND = "InMemoryChannel"
 
-_CATEGORIES = ("all", "knative", "eventing")
-_READINESS = (
+CATEGORIES = ("all", "knative", "eventing")
+READINESS = (
     Column("Ready", '.status.conditions[?(@.type=="Ready")].status'),
     Column("Reason", '.status.conditions[?(@.type=="Ready")].reason'),
 )
@@ -55,12 +56,13 @@ class BrokerSpec(Model):
 class BrokerStatus(DeliveryStatus):
     address: Address | None = None
     addresses: tuple[Address, ...] = ()
+    policies: tuple[Reference, ...] = ()
 
 
-class Broker(Resource, api=f"{GROUP}/v1", categories=_CATEGORIES):
+class Broker(Resource, api=f"{GROUP}/v1", categories=CATEGORIES):
     """Takes in CloudEvents for its Triggers."""
 
-    columns = (Column("URL", ".status.address.url"), *_READINESS)
+    columns = (Column("URL", ".status.address.url"), *READINESS)
 
     spec: BrokerSpec = field(default_factory=BrokerSpec)
     status: Annotated[BrokerStatus | None, Opaque] = None
@@ -102,6 +104,12 @@ class TriggerStatus(DeliveryStatus):
     subscriber_uri: Annotated[str | None, Column("Subscriber_URI")] = None
     subscriber_ca_certs: str | None = field(default=None, name="subscriberCACerts")
     subscriber_audience: str | None = None
+    auth: Auth | None = None
+
+    @property
+    def subscriber(self) -> Address | None:
+        url, ca_certs = self.subscriber_uri, self.subscriber_ca_certs
+        return Address(url=url, ca_certs=ca_certs, audience=self.subscriber_audience) if url else None
 
     def set_subscriber(self, address: Address | None) -> None:
         self.subscriber_uri = address.url if address else None
@@ -109,13 +117,19 @@ class TriggerStatus(DeliveryStatus):
         self.subscriber_audience = address.audience if address else None
 
 
-class Trigger(Resource, api=f"{GROUP}/v1", categories=_CATEGORIES):
+class Trigger(Resource, api=f"{GROUP}/v1", categories=CATEGORIES):
     """Sends the events of a Broker that match its filters to a subscriber."""
 
-    columns = _READINESS
+    columns = READINESS
 
     spec: Annotated[TriggerSpec, Opaque] = field(default_factory=TriggerSpec)
     status: Annotated[TriggerStatus | None, Opaque] = None
+
+    @property
+    def broker(self) -> Key:
+        if reference := self.spec.broker_ref:
+            return Key(reference.namespace or self.namespace, reference.name)
+        return Key(self.namespace, self.spec.broker)
 
 
 class ChannelSpec(Model):
@@ -140,32 +154,18 @@ class Subscription(Resource, api="messaging.knative.dev/v1", external=True):
     status: DuckStatus | None = None
 
 
-class KindSelector(LabelSelector):
-    api_version: str = ""
-    kind: str = ""
+class EventTypeSpec(Model):
+    type: Annotated[str, Column] = ""
+    source: Annotated[str | None, Column] = None
+    schema: str | None = None
+    reference: Reference | None = None
+    description: str | None = None
 
 
-class PolicyTarget(Model):
-    ref: Reference | None = None
-    selector: KindSelector | None = None
+class EventType(Resource, api=f"{GROUP}/v1beta2", categories=CATEGORIES):
+    """A type of event that can be had from a Broker."""
 
-    def includes(self, broker: Broker) -> bool:
-        if self.ref:
-            return _names_brokers(self.ref) and self.ref.name == broker.name
-        selector = self.selector
-        return selector is not None and _names_brokers(selector) and selector.matches(broker.metadata.labels)
+    columns = (Column("Reference Name", ".spec.reference.name"), Column("Reference Kind", ".spec.reference.kind"))
 
-
-class EventPolicySpec(Model):
-    to: tuple[PolicyTarget, ...] = ()
-
-
-class EventPolicy(Resource, api=f"{GROUP}/v1alpha1", external=True):
-    spec: EventPolicySpec = field(default_factory=EventPolicySpec)
-
-    def covers(self, broker: Broker) -> bool:
-        return not self.spec.to or any(target.includes(broker) for target in self.spec.to)
-
-
-def _names_brokers(target: Reference | KindSelector) -> bool:
-    return target.kind.lower() in ("", "broker") and target.api_version.rpartition("/")[0].lower() in ("", GROUP)
+    spec: Annotated[EventTypeSpec, Opaque] = field(default_factory=EventTypeSpec)
+    status: Json | None = None

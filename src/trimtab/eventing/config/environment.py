@@ -12,6 +12,7 @@ from trimtab.eventing.delivery.kafka.settings import KafkaSettings
 from trimtab.eventing.delivery.limits import Limits
 
 PORT_IN_CLUSTER = 8888
+TLS_PORT_IN_CLUSTER = 8443
 SERVICES = ("broker-ingress", "broker-filter")
 
 
@@ -29,6 +30,9 @@ class Environment:
     """Where the ingress listens. None is any free port on loopback, and the same one after a restart."""
     url: str | None
     """How others reach the ingress, if that is not the usual way."""
+    tls_address: str | None
+    tls_url: str | None
+    """As the two above, for `transport-encryption`."""
     state: Path
     limits: Limits
     kafka: KafkaSettings | None
@@ -48,6 +52,8 @@ class Environment:
             cluster_domain=get("CLUSTER_DOMAIN") or (_searched_domain() if in_cluster else None) or "cluster.local",
             address=get("TRIMTAB_EVENTING_ADDRESS") or (f":{PORT_IN_CLUSTER}" if in_cluster else None),
             url=get("TRIMTAB_EVENTING_URL", "").rstrip("/") or None,
+            tls_address=get("TRIMTAB_EVENTING_TLS_ADDRESS") or (f":{TLS_PORT_IN_CLUSTER}" if in_cluster else None),
+            tls_url=get("TRIMTAB_EVENTING_TLS_URL", "").rstrip("/") or None,
             state=Path(get("TRIMTAB_EVENTING_STATE") or state_home() / "eventing"),
             limits=Limits.from_environment(variables),
             kafka=KafkaSettings.read(variables),

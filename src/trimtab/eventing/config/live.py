@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -32,6 +32,16 @@ class Live(Generic[T]):
         await ctx.follow(ConfigMap, self.scope.name, self.scope.namespace)
         return self.value
 
+    @contextmanager
+    def following(self, listener: Callable[[T], None]) -> Iterator[None]:
+        """Tells of the value now, and of each change during the block."""
+        listener(self.value)
+        self.listeners.append(listener)
+        try:
+            yield
+        finally:
+            self.listeners.remove(listener)
+
     def changed(self, cluster: Cluster, old: ConfigMap | None, new: ConfigMap | None) -> None:
         def complain(reason: str, message: str) -> None:
             log.error(message, config_map=self.scope.name)
@@ -47,6 +57,8 @@ class Live(Generic[T]):
             self.value = value
             if missing := getattr(value, "unimplemented", ()):
                 complain("NotImplemented", f"trimtab does not implement {', '.join(missing)}")
+            if lockdown := getattr(value, "lockdown", None):
+                complain("InvalidConfiguration", f"no event passes until this is put right: {lockdown}")
             for listener in self.listeners:
                 listener(value)
 
@@ -64,12 +76,16 @@ class Configuration:
 
     @asynccontextmanager
     async def watching(self, cluster: Cluster) -> AsyncIterator[Configuration]:
-        """Raises UsageError if a feature that we lack is switched on at the start."""
+        """Raises UsageError if, at the start, a feature that we lack is switched on, or a protection is unclear."""
         self.observability.listeners.append(lambda wanted: cluster.tracer.configure(wanted.tracing))
         async with AsyncExitStack() as stack:
+            # A first list may lag, and so miss a protection that has just been switched on.
+            stack.enter_context(cluster.cache.holding(ConfigMap, self.features.scope)).relist()
             for live in (self.features, self.defaults, self.sugar, self.observability, self.log_level):
                 store = await stack.enter_async_context(cluster.cache.following(ConfigMap, live.scope))
                 stack.enter_context(store.subscribe(partial(live.changed, cluster)))
             if missing := self.features.value.unimplemented:
                 raise UsageError(f"{maps.FEATURES} switches on {', '.join(missing)}, which trimtab does not implement")
+            if lockdown := self.features.value.lockdown:
+                raise UsageError(lockdown)
             yield self

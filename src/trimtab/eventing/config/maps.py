@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 from trimtab import Election, Json, LabelSelector, Model, SpanExport, UsageError, replace
 from trimtab.eventing.api.duck import DeliverySpec, Reference
@@ -24,8 +24,11 @@ DEFAULT_CHANNEL = "config-br-default-channel"
 SUGAR = "config-sugar"
 LEADER_ELECTION = "config-leader-election"
 
-_SECURITY_FEATURES = ("authentication-oidc", "transport-encryption")
-_OTHER_MISSING_FEATURES = ("cross-namespace-event-links", "eventtype-auto-create", "kreference-mapping")
+CLUSTER_ISSUER = "https://kubernetes.default.svc"
+
+Encryption = Literal["disabled", "permissive", "strict"]
+AuthorizationMode = Literal["allow-same-namespace", "allow-all", "deny-all"]
+
 _EXPORTERS = ("metrics-protocol", "metrics.backend-destination")
 _LOG_LEVELS = {"dpanic": "error", "panic": "error", "fatal": "error"}
 
@@ -54,26 +57,44 @@ class Features:
     delivery_timeout: bool
     delivery_retry_after: bool
     reference_groups: bool
+    event_types: bool
+    cross_namespace_links: bool
+    oidc: bool
+    issuer_url: str
+    authorization: AuthorizationMode
+    encryption: Encryption
     unimplemented: tuple[str, ...]
     """Switched on, though trimtab does not have them."""
+    lockdown: str | None
+    """Why no event may pass: it is not clear which protection is asked for."""
 
     @classmethod
     def read(cls, data: Data) -> Features:
-        flags = {name.strip(): value.strip().lower() for name, value in (data or {}).items()}
-        # Whatever is not plainly off counts as on, so that a misspelt value cannot leave a Broker open.
-        missing = (*_SECURITY_FEATURES, *_OTHER_MISSING_FEATURES)
+        """Never raises, since falling back on an earlier version, or on the defaults, could leave a Broker open."""
+        given = {name.strip(): value.strip() for name, value in (data or {}).items() if value.strip()}
+        flags, unclear = {name: value.lower() for name, value in given.items()}, []
+
+        def choice(name: str, values: tuple[str, ...]) -> Any:
+            """The first value is the default. In doubt it is the last, which protects most."""
+            if (value := flags.get(name, values[0])) in values:
+                return value
+            unclear.append(f"{FEATURES}: {name} must be one of {', '.join(values)}")
+            return values[-1]
+
+        oidc = choice("authentication-oidc", ("disabled", "enabled")) == "enabled"
         return cls(
             delivery_timeout=flags.get("delivery-timeout", "enabled") == "enabled",
             delivery_retry_after=flags.get("delivery-retryafter") == "enabled",
             reference_groups=flags.get("kreference-group") == "enabled",
-            unimplemented=tuple(name for name in missing if flags.get(name, "") not in ("", "disabled")),
+            event_types=flags.get("eventtype-auto-create") == "enabled",
+            cross_namespace_links=flags.get("cross-namespace-event-links") == "enabled",
+            oidc=oidc,
+            issuer_url=given.get("oidc-discovery-base-url", "").rstrip("/") or CLUSTER_ISSUER,
+            authorization=choice("default-authorization-mode", get_args(AuthorizationMode)) if oidc else "allow-all",
+            encryption=choice("transport-encryption", get_args(Encryption)),
+            unimplemented=("kreference-mapping",) if flags.get("kreference-mapping", "disabled") != "disabled" else (),
+            lockdown=next(iter(unclear), None),
         )
-
-    @property
-    def lockdown(self) -> str | None:
-        """Why no event may pass: a protection was asked for that we cannot give."""
-        wanted = " and ".join(name for name in self.unimplemented if name in _SECURITY_FEATURES)
-        return f"{FEATURES} switches on {wanted}, which trimtab cannot enforce" if wanted else None
 
 
 class BrokerTemplate(Reference):

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from trimtab import ApiError, Conflict, Context, ObjectMeta, replace
+from contextlib import suppress
+
+from trimtab import AlreadyExists, ApiError, Conflict, Context, Key, ObjectMeta, replace
 from trimtab.eventing.api import kinds
 from trimtab.eventing.api.duck import Destination, Reference
 from trimtab.eventing.api.kinds import Broker, Channel, ChannelSpec, Subscription, SubscriptionSpec, Trigger
+from trimtab.eventing.api.names import FILTER_AUDIENCE, INGRESS_ACCOUNT, OIDC_LABEL, channel_policy, subject_of
+from trimtab.eventing.api.policies import EventPolicy, EventPolicySpec, PolicySender, PolicyTarget
+from trimtab.eventing.config.live import Configuration
 from trimtab.eventing.config.maps import ChannelTemplate
-from trimtab.eventing.controllers.references import LOOK_AGAIN, Unresolved, chosen_address, follow
-from trimtab.eventing.controllers.steps import Unmet
+from trimtab.eventing.controllers.references import Unresolved, chosen_address, follow
+from trimtab.eventing.controllers.steps import LOOK_AGAIN, Unmet, apply_at
 from trimtab.eventing.data_plane import DataPlane
+from trimtab.kube.builtin.core import ServiceAccount
 from trimtab.kube.model import plain
 from trimtab.kube.names import label_value_fault
 
@@ -46,14 +52,37 @@ async def keep_channel(broker: Broker, template: ChannelTemplate, ctx: Context[B
         raise
     except ApiError as error:
         raise Unmet("TriggerChannelReady", "ChannelFailure", str(error), retry_after=LOOK_AGAIN) from None
+    if (await ctx.use(Configuration).features.read_in(ctx)).oidc:
+        await _reserve_for_ingress(broker, reference, ctx)
     if not (address := chosen_address(channel.status)) or not address.url:
         raise Unmet("TriggerChannelReady", "NoAddress", f"{reference} has no address yet")
-    return {
+    notes = {
         kinds.CHANNEL_API_VERSION: reference.api_version,
         kinds.CHANNEL_KIND: reference.kind,
         kinds.CHANNEL_NAME: reference.name,
         kinds.CHANNEL_ADDRESS: address.url,
-    } | ({kinds.CHANNEL_CA_CERTS: address.ca_certs} if address.ca_certs else {})
+        kinds.CHANNEL_CA_CERTS: address.ca_certs,
+        kinds.CHANNEL_AUDIENCE: address.audience,
+    }
+    return {name: value for name, value in notes.items() if value}
+
+
+async def _reserve_for_ingress(broker: Broker, channel: Reference, ctx: Context[Broker]) -> None:
+    """Or the channel's own address would be a way around the Broker's policies."""
+    account = Key(ctx.use(Configuration).environment.system_namespace, INGRESS_ACCOUNT)
+    if not ctx.get(ServiceAccount, account.name, account.namespace):
+        metadata = ObjectMeta(name=account.name, namespace=account.namespace, labels={OIDC_LABEL: "enabled"})
+        with suppress(AlreadyExists):  # Knative's has no label
+            await ctx.writer.create(ServiceAccount(metadata=metadata))
+    name = channel_policy(broker.name, channel.name)
+    existing = ctx.get(EventPolicy, name)
+    if existing and existing in ctx.owned(EventPolicy) and not existing.metadata.controller:
+        return  # Knative made it
+    about = {"group": kinds.GROUP, "version": Broker.api.version, "kind": "Broker", "name": broker.name}
+    labels = _labels({f"{kinds.BROKER_LABEL}-{part}": value for part, value in about.items()})
+    spec = EventPolicySpec(to=(PolicyTarget(ref=channel),), senders=(PolicySender(sub=subject_of(account)),))
+    policy = EventPolicy(metadata=ObjectMeta(name=name, labels=labels), spec=spec)
+    await apply_at(ctx, policy, "TriggerChannelReady", "ChannelFailure")
 
 
 async def keep_subscription(
@@ -62,27 +91,36 @@ async def keep_subscription(
     if not ctx.cluster.cache.served(Subscription):
         message = "a channel needs Knative's Subscription CRD and its controller"
         raise Unmet("SubscriptionReady", "NotSubscribed", message, retry_after=LOOK_AGAIN)
+    channel = replace(channel, namespace=broker.namespace if broker.namespace != trigger.namespace else "")
     # One that Knative made is kept under its name, with its place in the channel.
     name = f"{f'{broker.name}-{trigger.name}'[:26].rstrip('.-')}-{trigger.uid}"
     for existing in ctx.owned(Subscription):
         name = existing.name
-        if replace(existing.spec.channel, namespace="") != channel:  # which is immutable
+        if existing.spec.channel not in (channel, replace(channel, namespace=broker.namespace)):  # which is immutable
             await ctx.writer.delete(existing)
             raise Unmet("SubscriptionReady", "NotSubscribed", "the Subscription moves to another channel", None)
-    home = Reference(api_version=Broker.api.api_version, kind="Broker", name=broker.name, namespace=broker.namespace)
-    spec = SubscriptionSpec(
-        channel=channel,
-        subscriber=Destination(uri=ctx.use(DataPlane).filter_url(trigger)),
-        reply=Destination(ref=home),
-        delivery=trigger.spec.delivery or broker.spec.delivery,
-    )
     labels = _labels({kinds.BROKER_LABEL: broker.name, f"{kinds.GROUP}/trigger": trigger.name})
-    try:
-        return await ctx.apply(Subscription(metadata=ObjectMeta(name=name, labels=labels), spec=spec))
-    except Conflict:
-        raise
-    except ApiError as error:
-        raise Unmet("SubscriptionReady", "NotSubscribed", str(error), retry_after=LOOK_AGAIN) from None
+    spec = await _subscription_spec(trigger, broker, channel, ctx)
+    subscription = Subscription(metadata=ObjectMeta(name=name, labels=labels), spec=spec)
+    return await apply_at(ctx, subscription, "SubscriptionReady", "NotSubscribed")
+
+
+async def _subscription_spec(
+    trigger: Trigger, broker: Broker, channel: Reference, ctx: Context[Trigger]
+) -> SubscriptionSpec:
+    path = f"/triggers/{trigger.key}/{trigger.uid}"
+    address, *_ = await ctx.use(DataPlane).entrance.filter.addresses(ctx, path, FILTER_AUDIENCE)
+
+    def filter(leg: str = "") -> Destination:
+        return Destination(uri=address.url + leg, ca_certs=address.ca_certs, audience=address.audience)
+
+    home = Reference(api_version=Broker.api.api_version, kind="Broker", name=broker.name, namespace=broker.namespace)
+    reply, delivery = Destination(ref=home), trigger.spec.delivery or broker.spec.delivery
+    if address.audience:  # replies and dead letters are to come from the Trigger, not from its Subscription
+        reply = filter("/reply")
+        if delivery and delivery.dead_letter_sink:
+            delivery = replace(delivery, dead_letter_sink=filter("/dls"))
+    return SubscriptionSpec(channel=channel, subscriber=filter(), reply=reply, delivery=delivery)
 
 
 def _labels(labels: dict[str, str]) -> dict[str, str]:

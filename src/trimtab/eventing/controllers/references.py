@@ -10,12 +10,9 @@ from trimtab import Context, Forbidden, Scope
 from trimtab.eventing.api.duck import Address, Destination, Duck, DuckStatus, Reference
 from trimtab.eventing.api.kinds import DeliveryStatus
 from trimtab.eventing.config.live import Configuration
-from trimtab.eventing.controllers.steps import Unmet, passed
+from trimtab.eventing.controllers.steps import LOOK_AGAIN, Unmet, passed
 
 D = TypeVar("D", bound=Duck)
-
-LOOK_AGAIN = timedelta(seconds=5)
-"""For a kind that is not served or may not be read, since no watch tells when that changes."""
 
 
 class Unresolved(Exception):

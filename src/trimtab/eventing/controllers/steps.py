@@ -9,9 +9,26 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any, TypeVar
 
-from trimtab import Condition, Status, Waiting, find_condition, with_condition
+from trimtab import (
+    ApiError,
+    Condition,
+    Conflict,
+    Context,
+    Resource,
+    Stalled,
+    Status,
+    Waiting,
+    find_condition,
+    with_condition,
+)
 from trimtab.eventing.api.duck import DuckCondition
+
+R = TypeVar("R", bound=Resource)
+
+LOOK_AGAIN = timedelta(seconds=5)
+"""For a kind that is not served or may not be read, or a write that is refused: no watch tells when that changes."""
 
 
 class Unmet(Waiting):
@@ -25,8 +42,23 @@ class Unmet(Waiting):
         self.status = status
 
 
+async def apply_at(ctx: Context[Any], child: R, step: str, reason: str) -> R:
+    """Applies a child that a step needs."""
+    try:
+        return await ctx.apply(child)
+    except Conflict:
+        raise
+    except (ApiError, Stalled, Waiting) as error:
+        raise Unmet(step, reason, str(error), retry_after=LOOK_AGAIN) from None
+
+
 def passed(status: Status, step: str, reason: str = "", message: str = "") -> None:
     status.conditions = with_condition(status.conditions, step, True, reason, message)
+
+
+def failed(status: Status, step: str, reason: str, message: str) -> None:
+    """For a step that those after it do not depend on."""
+    status.conditions = with_condition(status.conditions, step, False, reason, message)
 
 
 def mirror(status: Status, step: str, ready: Condition | DuckCondition | None, if_silent: str, subject: str) -> bool:

@@ -1,13 +1,17 @@
 """Resolves where a Trigger's events go, and says whether they flow."""
 
-from trimtab import Context, Controller, Election, Waiting, find_condition
+from trimtab import Context, Controller, Election, ObjectMeta, Waiting, find_condition
 from trimtab.eventing.admission.validation import dependency_of
-from trimtab.eventing.api.duck import Duck
+from trimtab.eventing.api.duck import Auth, Duck
 from trimtab.eventing.api.kinds import Broker, Subscription, Trigger
+from trimtab.eventing.api.names import OIDC_LABEL, trigger_account
+from trimtab.eventing.config.live import Configuration
+from trimtab.eventing.config.maps import Features
 from trimtab.eventing.controllers.channels import keep_subscription
 from trimtab.eventing.controllers.references import Unresolved, follow, resolve, resolve_dead_letter_sink
-from trimtab.eventing.controllers.steps import Unmet, mirror, passed, steps
+from trimtab.eventing.controllers.steps import Unmet, apply_at, mirror, passed, steps
 from trimtab.eventing.data_plane import DataPlane
+from trimtab.kube.builtin.core import ServiceAccount
 
 REQUIRED = (
     "BrokerReady",
@@ -17,27 +21,30 @@ REQUIRED = (
     "DependencyReady",
     "OIDCIdentityCreated",
 )
-_NO_BROKER = "this namespace has no Broker"
+_NO_BROKER = "there is no Broker"
 
 
 def triggers(election: Election) -> Controller[Trigger]:
-    controller = Controller(Trigger, owns=[Subscription], watches=[Broker], election=election)
+    controller = Controller(Trigger, owns=[Subscription, ServiceAccount], watches=[Broker], election=election)
     controller.reconcile(reconcile)
     return controller
 
 
 async def reconcile(trigger: Trigger, ctx: Context[Trigger]) -> None:
-    if not trigger.spec.broker:  # it has a brokerRef, which only another broker's controller can have admitted
-        return
-    broker = ctx.get(Broker, trigger.spec.broker)
+    broker = ctx.get(Broker, trigger.broker.name, trigger.broker.namespace)
     if broker and not broker.ours:
         _hand_over(trigger, ctx)
         return
     status = ctx.status
     with ctx.use(DataPlane).routes.ahead_of(trigger, status), steps(status, REQUIRED):
-        passed(status, "OIDCIdentityCreated", "authentication-oidc feature disabled")
+        features = await ctx.use(Configuration).features.read_in(ctx)
+        # This comes first, as the Broker may be waiting for an EventPolicy that refers to this Trigger.
+        await _keep_identity(trigger, features, ctx)
+        if trigger.spec.broker_ref and not features.cross_namespace_links:
+            message = f"{_NO_BROKER} in spec.broker, and spec.brokerRef needs cross-namespace-event-links"
+            raise Unmet("BrokerReady", "BrokerDoesNotExist", message)
         if broker is None:
-            raise Unmet("BrokerReady", "BrokerDoesNotExist", f"{_NO_BROKER} {trigger.spec.broker}")
+            raise Unmet("BrokerReady", "BrokerDoesNotExist", f"{_NO_BROKER} {trigger.broker}")
         ready = find_condition(broker.status.conditions, "Ready") if broker.status else None
         if not mirror(status, "BrokerReady", ready, "BrokerNotConfigured", "the Broker"):
             raise Waiting("BrokerNotReady", "the Broker is not ready")
@@ -51,7 +58,19 @@ def _hand_over(trigger: Trigger, ctx: Context[Trigger]) -> None:
     """Takes back what we said while the Broker was missing, now that it turns out to be of another class."""
     said = find_condition(trigger.status.conditions, "BrokerReady") if trigger.status else None
     if said and said.message.startswith(_NO_BROKER):
-        ctx.status.conditions = ()
+        ctx.status.conditions, ctx.status.auth = (), None
+
+
+async def _keep_identity(trigger: Trigger, features: Features, ctx: Context[Trigger]) -> None:
+    ctx.status.auth = None
+    if not features.oidc:
+        passed(ctx.status, "OIDCIdentityCreated", "authentication-oidc feature disabled")
+        return
+    metadata = ObjectMeta(name=trigger_account(trigger.name), labels={OIDC_LABEL: "enabled"})
+    reason = "Unable to resolve service account for OIDC authentication"
+    account = await apply_at(ctx, ServiceAccount(metadata=metadata), "OIDCIdentityCreated", reason)
+    ctx.status.auth = Auth(service_account_name=account.name)
+    passed(ctx.status, "OIDCIdentityCreated")
 
 
 async def _resolve_subscriber(trigger: Trigger, ctx: Context[Trigger]) -> None:

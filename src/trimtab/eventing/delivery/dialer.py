@@ -27,13 +27,15 @@ class Dialer:
     answer would fill. Here those attempts share one lookup, on a thread of its own."""
 
     def __init__(self) -> None:
+        self.bundles: tuple[str, ...] = ()
+        """Authorities in PEM that vouch for any host, beside the system's."""
         self._loop = asyncio.get_running_loop()
         self._threads = ThreadPoolExecutor(LOOKUPS_AT_ONCE, "lookup")
         self._lookups: dict[Origin, asyncio.Future[list[tuple[str, int]]]] = {}
 
     async def connect(self, origin: Origin, protocol: Callable[[], P]) -> P:
         """To the first of the host's addresses that answers. Raises OSError or ValueError."""
-        tls, name = (_trusting(origin.ca_certs), origin.host) if origin.secure else (None, None)
+        tls, name = (self.trust(origin.ca_certs), origin.host) if origin.secure else (None, None)
 
         async def to(address: tuple[str, int]) -> P:
             return (await self._loop.create_connection(protocol, *address, ssl=tls, server_hostname=name))[1]
@@ -46,6 +48,10 @@ class Dialer:
                 if isinstance(error, ssl.SSLError):  # the host was reached, so this says more than the next would
                     raise
         return await to(last)
+
+    def trust(self, ca_certs: str | None = None) -> ssl.SSLContext:
+        """Raises ValueError."""
+        return trusting(ca_certs, self.bundles)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -71,19 +77,25 @@ def trusting_only(ca_certs: str) -> ssl.SSLContext:
     """Raises ValueError."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        # Bundles name their authorities in comments, in any script, and `ssl` takes only ASCII.
-        context.load_verify_locations(cadata=ca_certs.encode("ascii", "replace").decode())
+        _add_authorities(context, ca_certs)
     except (ssl.SSLError, ValueError):
         raise ValueError("is not a certificate in PEM format") from None
     return context
 
 
+def _add_authorities(context: ssl.SSLContext, pem: str) -> None:
+    # Bundles name their authorities in comments, in any script, and `ssl` takes only ASCII.
+    context.load_verify_locations(cadata=pem.encode("ascii", "replace").decode())
+
+
 @lru_cache(maxsize=64)
-def _trusting(ca_certs: str | None) -> ssl.SSLContext:
-    """The system's authorities come last: they are slow to load, and a failure is not cached."""
+def trusting(ca_certs: str | None, bundles: tuple[str, ...] = ()) -> ssl.SSLContext:
+    """Raises ValueError. The system's authorities come last: they are slow to load, and a failure is not cached."""
     try:
         context = trusting_only(ca_certs) if ca_certs else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     except ValueError as error:
         raise ValueError(f"CACerts {error}") from None
+    for bundle in bundles:
+        _add_authorities(context, bundle)
     context.load_default_certs()
     return context

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 
 from trimtab import Key, Tracer
+from trimtab.eventing.api.kinds import Broker, Trigger
 from trimtab.eventing.delivery.lane import Lane
 from trimtab.eventing.delivery.limits import Limits
 from trimtab.eventing.delivery.log import EventLog, LogUnavailable
@@ -20,6 +21,7 @@ from trimtab.eventing.delivery.spans import acceptance
 from trimtab.eventing.delivery.stamps import stamp, with_hops
 from trimtab.eventing.delivery.workers import Workers
 from trimtab.eventing.envelope import Envelope
+from trimtab.eventing.event_types import EventTypes
 from trimtab.eventing.routing.index import FilterIndex
 
 WARNING_INTERVAL = 60
@@ -59,6 +61,7 @@ class Exchange:
         self.halted: str | None = None
         self.own_urls: tuple[str, ...] = ()
         """What the addresses of our Brokers begin with."""
+        self.event_types: EventTypes | None = None
         self._stopped = False
         self._warn = warn
         self._warned: set[tuple[Key, str]] = set()
@@ -115,18 +118,31 @@ class Exchange:
         hub = self.hubs.get(lane.route.broker)
         return not self.halted and hub is not None and hub.route is not None and hub.lanes.get(lane.route.uid) is lane
 
-    async def publish(self, broker: Key, event: Envelope, hops: int | None = None) -> None:
-        """Returns when the event is safe with every Trigger that wants it. After Refused, none has it."""
-        with acceptance(self.tracer, broker, event):
-            await self._route(broker, event, hops)
+    async def publish(self, broker: Key, event: Envelope, sender: str | None = None, hops: int | None = None) -> None:
+        """Returns when the event is safe with every Trigger that wants it. After Refused, none has it.
 
-    async def _route(self, broker: Key, event: Envelope, hops: int | None) -> None:
+        `sender` is the subject of a verified token.
+        """
+        with acceptance(self.tracer, broker, event):
+            await self._route(broker, event, sender, hops)
+        if self.event_types:
+            self.event_types.notice(Broker, broker, event)
+
+    async def reply(self, route: TriggerRoute, event: Envelope, hops: int | None = None) -> None:
+        """A reply is no way around a Broker's policies: it is sent by its Trigger."""
+        await self.publish(route.broker, event, route.subject, hops)
+        if self.event_types:
+            self.event_types.notice(Trigger, route.trigger, event)
+
+    async def _route(self, broker: Key, event: Envelope, sender: str | None, hops: int | None) -> None:
         hub = self.hubs.get(broker)
         if hub is None or hub.route is None:
             raise Refused(404, f"there is no Broker {broker}")
         try:
             if refusal := self.halted or hub.route.refusal:
                 raise Refused(503, refusal)
+            if hub.route.senders:
+                hub.route.senders.require(sender, event.attributes)
             stamp(event, hops)
             if hub.route.channel:
                 await self._forward(event, hub.route.channel)

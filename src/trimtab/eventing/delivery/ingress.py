@@ -1,19 +1,23 @@
-"""The HTTP server. One port serves Brokers' addresses, the filter that other channels call, and inspection."""
+"""The HTTP server. Each port serves Brokers' addresses, the filter that other channels call, and inspection."""
 
 from __future__ import annotations
 
 import asyncio
+import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from trimtab import Key, listening
+from trimtab.eventing.api.names import FILTER_AUDIENCE, broker_audience
 from trimtab.eventing.delivery.exchange import Exchange
 from trimtab.eventing.delivery.refusals import Refused
 from trimtab.eventing.delivery.relay import relay
 from trimtab.eventing.envelope import MAX_ATTRIBUTE_BYTES, Envelope, MalformedEvent, read_event
+from trimtab.eventing.security.verifier import Verifier, token_in
 
 BODY_SECONDS = 60
 BODIES_AT_ONCE = 32
@@ -21,7 +25,8 @@ BODIES_AT_ONCE = 32
 
 _ALLOW = {"Allow": "POST, OPTIONS"}
 _HANDSHAKE = _ALLOW | {"WebHook-Allowed-Origin": "*", "WebHook-Allowed-Rate": "*"}
-_REFUSAL_HEADERS = {405: _ALLOW, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+_SOON = {"Retry-After": "1"}
+_REFUSAL_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 405: _ALLOW, 429: _SOON, 503: _SOON}
 
 Inspect = Callable[[web.BaseRequest, Key, str], Awaitable[web.StreamResponse]]
 """Answers a request for `/NAMESPACE/BROKER/VERB`."""
@@ -29,16 +34,25 @@ Inspect = Callable[[web.BaseRequest, Key, str], Awaitable[web.StreamResponse]]
 
 class Ingress:
     def __init__(self, exchange: Exchange, inspect: Inspect) -> None:
+        self.only_tls = False
+        self.verifier: Verifier | None = None
+        """Without one, nobody is authenticated."""
         self._exchange = exchange
         self._inspect = inspect
         self._arriving_bytes = 0
 
-    def listening(self, host: str | None, port: int) -> AbstractAsyncContextManager[int]:
+    def listening(
+        self, host: str | None, port: int, tls: ssl.SSLContext | None = None
+    ) -> AbstractAsyncContextManager[int]:
         """Serves during the block, and yields the port."""
-        return listening("events", self._respond, host, port, max_field_size=MAX_ATTRIBUTE_BYTES)
+        return listening(
+            "events", partial(self._respond, bool(tls)), host, port, tls, max_field_size=MAX_ATTRIBUTE_BYTES
+        )
 
-    async def _respond(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def _respond(self, encrypted: bool, request: web.BaseRequest) -> web.StreamResponse:
         try:
+            if self.only_tls and not encrypted:
+                raise Refused(404, "transport-encryption is strict: use the https address")
             match request.path.removesuffix("/").split("/"):
                 case ["", namespace, broker, verb]:
                     return await self._inspect(request, Key(namespace, broker), verb)
@@ -47,13 +61,29 @@ class Ingress:
                         return web.Response(headers=_HANDSHAKE)
                     raise Refused(405, "events are sent with POST")
                 case ["", namespace, broker]:
-                    await self._exchange.publish(Key(namespace, broker), await self._read(request))
+                    key = Key(namespace, broker)
+                    sender = await self._sender(request, key) if self.verifier else None
+                    await self._exchange.publish(key, await self._read(request), sender)
                     return web.Response(status=202)
-                case ["", "triggers", namespace, trigger, uid]:
-                    return await relay(self._exchange, Key(namespace, trigger), uid, await self._read(request))
+                case ["", "triggers", namespace, trigger, uid, *leg] if leg in ([], ["reply"], ["dls"]):
+                    caller = await self._caller(request, FILTER_AUDIENCE)
+                    event = await self._read(request)
+                    return await relay(self._exchange, Key(namespace, trigger), uid, "".join(leg), caller, event)
             raise Refused(404, "the address of a Broker is /NAMESPACE/NAME")
         except Refused as refusal:
             return web.Response(status=refusal.code, text=f"{refusal}\n", headers=_REFUSAL_HEADERS.get(refusal.code))
+
+    async def _caller(self, request: web.BaseRequest, audience: str) -> str | None:
+        return await self.verifier.subject(token_in(request.headers), audience) if self.verifier else None
+
+    async def _sender(self, request: web.BaseRequest, broker: Key) -> str | None:
+        """Comes before the body, so that a stranger cannot make us hold one."""
+        try:
+            return await self._caller(request, broker_audience(broker))
+        except Refused as refusal:
+            if hub := self._exchange.hubs.get(broker):
+                hub.answers[refusal.code] += 1
+            raise
 
     async def _read(self, request: web.BaseRequest) -> Envelope:
         try:

@@ -38,7 +38,7 @@ class Inspection:
         if not (hub := self._exchange.hubs.get(broker)):
             raise Refused(404, f"the Broker {broker} is not served here")
         name = request.query.get("trigger")
-        lanes = [lane for lane in hub.lanes.values() if name in (None, lane.route.trigger.name)]
+        lanes = [lane for lane in hub.lanes.values() if name in (None, lane.route.name)]
         if name and not lanes:
             raise Refused(404, f"no Trigger {name} is subscribed to the Broker {broker}")
         if verb == "tail":
@@ -46,7 +46,7 @@ class Inspection:
         if verb == "backlog":
             return web.json_response(body=encode([_report(lane) for lane in lanes]))
         try:
-            return web.json_response({lane.route.trigger.name: await lane.backlog.replay() for lane in lanes})
+            return web.json_response({lane.route.name: await lane.backlog.replay() for lane in lanes})
         except LogUnavailable as error:
             raise Refused(503, str(error)) from error
 
@@ -101,7 +101,7 @@ def _report(lane: Lane) -> BacklogReport:
     return BacklogReport(
         namespace=route.broker.namespace,
         broker=route.broker.name,
-        trigger=route.trigger.name,
+        trigger=route.name,
         owed=backlog.owed.events,
         owed_bytes=backlog.owed.bytes,
         parked=backlog.parked.events,

@@ -50,6 +50,15 @@ class Lane:
             self.last_error = time.time(), f"subscriber: {answer}"
         return answer
 
+    async def call_sink(self, sink: Target, letter: Envelope) -> Answer:
+        """One attempt at the dead letter sink."""
+        answer = await self._post(sink, letter, {"kn-namespace": self.route.trigger.namespace})
+        if answer.accepted:
+            self.counts.dead_lettered += 1
+        else:
+            self.last_error = time.time(), f"dead letter sink: {answer}"
+        return answer
+
     def reply_in(self, answer: Answer, event: Envelope) -> Envelope | None:
         """The event that a subscriber answered with, if it may go on. Nothing here makes the delivery a failure."""
         if answer.code == 202 or not (answer.body or "ce-specversion" in answer.headers()):
@@ -89,7 +98,7 @@ class Lane:
         if answer.accepted:
             try:
                 if reply := self.reply_in(answer, delivery.event):
-                    await self._exchange.publish(self.route.broker, reply, delivery.event.hops - 1)
+                    await self._exchange.reply(self.route, reply, delivery.event.hops - 1)
             except Refused as refusal:
                 # Only the subscriber can make the reply again, so the attempt counts as failed.
                 answer = Answer(refusal.code, f"the reply was refused: {refusal}".encode())
@@ -110,12 +119,10 @@ class Lane:
                 knativeerrorcode=str(failure.code),
                 knativeerrordata=base64.b64encode(failure.body).decode(),
             )
-            answer = await self._post(sink, letter, {"kn-namespace": self.route.trigger.namespace})
+            answer = await self.call_sink(sink, letter)
             if answer.accepted:
-                self.counts.dead_lettered += 1
                 self.backlog.finish(delivery)
                 return
-            self.last_error = time.time(), f"dead letter sink: {answer}"
             if self._retry(delivery, answer):
                 return
         self.counts.parked += 1

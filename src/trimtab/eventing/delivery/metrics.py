@@ -78,7 +78,7 @@ class ExchangeMetrics(Collector):
         events, size = gauge("events"), gauge("bytes")
         durations = HistogramMetricFamily("trimtab_trigger_attempt_seconds", "Time to an answer", labels=labels)
         for lane in list(self._exchange.lanes.values()):
-            names, counts = (*lane.route.broker, lane.route.trigger.name), lane.counts
+            names, counts = (*lane.route.broker, lane.route.name), lane.counts
             for outcome in _OUTCOMES:
                 outcomes.add_metric((*names, outcome), getattr(counts, outcome))
             for code, count in list(counts.codes.items()):

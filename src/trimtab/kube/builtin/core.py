@@ -33,6 +33,10 @@ class Secret(Resource, api="v1", external=True):
         return [("metadata", self.metadata), ("keys", sorted(self.data))]
 
 
+class ServiceAccount(Resource, api="v1", external=True):
+    pass
+
+
 class ServicePort(Model):
     port: int
     name: str | None = None

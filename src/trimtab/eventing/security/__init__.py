@@ -1,0 +1,1 @@
+"""Who may send, whom we send as, and whom we trust."""
