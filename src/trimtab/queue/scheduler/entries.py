@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 _NOTHING: Usage = {}
 
+# What preempting an entry would cost: nothing more, only a plan, or a run.
+LEAVING, TENTATIVE, RUNNING = range(3)
+Worth = tuple[int, float, str]
+"""Priority, negated time of the reservation, and UID."""
+
 
 class Stage(Enum):
     ASIDE = auto()
@@ -110,8 +115,12 @@ class Entry:
 
     @property
     def loss(self) -> int:
-        """What preempting it would cost: nothing more, only a plan, or a run."""
-        return 0 if self.evicted else 1 if self.tentative else 2
+        return LEAVING if self.evicted else TENTATIVE if self.tentative else RUNNING
+
+    @property
+    def worth(self) -> Worth:
+        """Of two entries with the same `loss`, the lower is preempted first."""
+        return self.priority, -self.since, self.order[2]
 
     def charge(self, sign: int) -> None:
         charge(self.usage, sign)

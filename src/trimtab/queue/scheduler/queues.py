@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 from trimtab.queue.config import Configuration
-from trimtab.queue.scheduler.entries import Entry, Plan, Stage
+from trimtab.queue.scheduler.borrowers import Borrowers
+from trimtab.queue.scheduler.entries import Entry, Plan, Stage, Worth
 from trimtab.queue.scheduler.history import Consumption
 from trimtab.queue.scheduler.lines import Lane, Line, Reach, Way, turn_of
 from trimtab.queue.scheduler.menus import Menu
@@ -45,14 +46,7 @@ class Tree:
         self.planning: dict[Queue, None] = {}
         """The queues that have planned entries."""
         self.truces = Truces()
-        self._top_shares: dict[Node, tuple[int, float]] = {}
-
-    def top_share(self, cohort: Node) -> float:
-        version, share = self._top_shares.get(cohort, (-1, 0.0))
-        if version != self.version:
-            share = max(child.share for child in cohort.children)
-            self._top_shares[cohort] = self.version, share
-        return share
+        self.borrowers = Borrowers(queues)
 
 
 class Queue(Node):
@@ -137,7 +131,7 @@ class Queue(Node):
             if account.root is not account:
                 account.root.note(entry.priority, sign * amount)
         self.tree.version += 1
-        self._by_loss = None
+        self.reorder()
 
     def by_loss(self) -> list[Entry]:
         """The seated entries in the order in which they are preempted."""
@@ -147,9 +141,9 @@ class Queue(Node):
 
     def reorder(self) -> None:
         """To be called when the `expendability` of a seated entry has changed."""
-        self._by_loss = None
+        self._by_loss = self.tree.borrowers.changed[self] = None
 
 
-def expendability(entry: Entry) -> tuple[int, float, int, float, str]:
+def expendability(entry: Entry) -> tuple[int, float, Worth]:
     consumption = entry.consumption if entry.queue.by_usage else None
-    return entry.loss, -consumption.score if consumption else 0, entry.priority, -entry.since, entry.order[2]
+    return entry.loss, -consumption.score if consumption else 0, entry.worth

@@ -83,9 +83,9 @@ def _entitlement(queue: Queue, account: Outlook, way: Way) -> float:
         return max(account.available(), account.quota - account.used)
     if not fair and way is Way.BORROWING:
         return math.inf
-    most = -math.inf
+    most, top_share = -math.inf, queue.tree.borrowers.top_share
     for above, room in account.unborrowed():
         if parent := above.node.parent:
-            extra = above.node.borrowable_at(queue.tree.top_share(parent), account.slot.resource) if fair else 0
+            extra = above.node.borrowable_at(top_share(parent), account.slot.resource) if fair else 0
             most = max(most, room + extra * _ROUNDING)
     return most

@@ -216,5 +216,6 @@ def _would_fit(queue: Queue, plan: Plan, victims: Sequence[Victim]) -> bool:
 
 def _charge_hold(queue: Queue, usage: Usage, placement: Placement | None, sign: int) -> None:
     charge(usage, sign)
+    queue.tree.borrowers.changed[queue] = None
     if placement:
         queue.datacenter.charge(placement, sign)

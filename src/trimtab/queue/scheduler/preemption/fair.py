@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-import heapq
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
 from trimtab.queue.api import reasons
 from trimtab.queue.config.sections import Strategy
+from trimtab.queue.scheduler.borrowers import Borrower, share_without
 from trimtab.queue.scheduler.entries import Entry
+from trimtab.queue.scheduler.preemption.merging import Ranked, merged
 from trimtab.queue.scheduler.preemption.search import Search
-from trimtab.queue.scheduler.queues import Queue, expendability
+from trimtab.queue.scheduler.queues import Queue
 from trimtab.queue.scheduler.quota import Node
+
+Candidates = Callable[[Queue], Iterator[Entry]]
 
 
 def take_by_share(search: Search) -> bool:
     first, *second = search.queue.config.fair_sharing
     owed = not search.queue.borrows(search.slots)
-    passed_over: dict[Queue, list[Entry]] = defaultdict(list)
 
-    def candidates(queue: Queue) -> Iterable[Entry]:
-        touchable = queue is search.queue or (search.queue.reclaims and queue.borrows(search.slots))
-        return search.candidates(queue) if touchable else ()
+    def candidates(queue: Queue) -> Iterator[Entry]:
+        return search.candidates(queue) if queue is search.queue or queue.borrows(search.slots) else iter(())
 
-    for entry in _richest_first(search, candidates, owed):
+    for entry in _Descent(search, candidates, None if owed else first):
         if entry.queue is search.queue:
             reason = reasons.IN_CLUSTER_QUEUE
         elif owed:
@@ -33,13 +34,21 @@ def take_by_share(search: Search) -> bool:
         elif _evens_out(search, entry, first):
             reason = reasons.IN_COHORT_FAIR_SHARING
         else:
-            passed_over[entry.queue].append(entry)
             continue
         if search.take(entry, reason):
             return True
-    return bool(second and passed_over) and any(
+    if owed or not second:
+        return False
+    taken = {entry for entry, _ in search.victims}
+    drawn_on = {entry.queue for entry in taken}
+
+    def first_passed_over(queue: Queue) -> Iterator[Entry]:
+        offered = search.candidates(queue) if queue in drawn_on else candidates(queue)
+        return islice((entry for entry in offered if entry not in taken), 1)
+
+    return any(
         _evens_out(search, entry, second[0]) and search.take(entry, reasons.IN_COHORT_FAIR_SHARING)
-        for entry in _richest_first(search, lambda queue: passed_over.get(queue, [])[:1], owed)
+        for entry in _Descent(search, first_passed_over, second[0])
     )
 
 
@@ -53,28 +62,59 @@ def _evens_out(search: Search, entry: Entry, strategy: Strategy) -> bool:
     return ours.share <= final
 
 
-def _richest_first(search: Search, candidates: Callable[[Queue], Iterable[Entry]], owed: bool) -> Iterator[Entry]:
-    """From the root, always down into the child with the highest share.
+class _Descent:
+    """The candidates from the root, always down into the member with the highest share at that moment.
 
-    A merge asks a child for its next entry only after the last one was dealt with, so the shares are current.
+    Those of a member from which the strategy could take nothing are left out.
     """
 
-    def below(node: Node) -> Iterator[Entry]:
-        if isinstance(node, Queue):
-            return iter(candidates(node))
-        children = (ranked(child) for child in node.children if child in search.path or child.share)
-        return map(itemgetter(1), heapq.merge(*children, key=itemgetter(0)))
+    def __init__(self, search: Search, candidates: Candidates, strategy: Strategy | None) -> None:
+        self._search, self._candidates, self._strategy = search, candidates, strategy
+        self._ours = {node.parent: node for node in search.path}
+        """By cohort, the member that the preemptor is in."""
+        self._spent: set[Node] = set()
+        """Those of them that have no candidate left, so that their share will fall no further."""
 
-    def ranked(child: Node) -> Iterator[tuple[Any, Entry]]:
-        ours = next((node for node in search.path if node.parent is child.parent), None)
-        for entry in below(child):
-            share = child.share
-            if child is not ours and not share:
-                return
-            loss, _, *rest = expendability(entry)
-            yield (-share, isinstance(child, Queue), loss, child is search.queue, rest), entry
-            # A richer preemptor's side came first, and is now as poor as it will get: no strategy can pass here.
-            if ours and not owed and share < ours.share:
-                return
+    def __iter__(self) -> Iterator[Entry]:
+        return self._below(self._search.path[-1] if self._search.queue.reclaims else self._search.queue)
 
-    return below(search.path[-1])
+    def _below(self, node: Node) -> Iterator[Entry]:
+        return self._candidates(node) if isinstance(node, Queue) else map(itemgetter(1), merged(self._members(node)))
+
+    def _members(self, cohort: Node) -> Iterator[tuple[Any, Iterator[Ranked[Entry]]]]:
+        ours, borrowers = self._ours.get(cohort), self._search.borrowers
+        if ours:
+            yield (), self._own_side(ours)
+        for each in borrowers.of(cohort):
+            if ours in self._spent and self._fails(ours, -each.poverty, lambda: borrowers.top_final_share(cohort)):
+                return
+            if each.node is not ours:
+                yield (each.poverty, each.is_queue, each.loss, False, each.worth), self._other_side(each, ours)
+
+    def _own_side(self, ours: Node) -> Iterator[Ranked[Entry]]:
+        for entry in self._below(ours):
+            yield self._ranked(ours, entry)
+        self._spent.add(ours)
+
+    def _other_side(self, borrower: Borrower, ours: Node | None) -> Iterator[Ranked[Entry]]:
+        theirs = borrower.node
+        entries = self._below(theirs)
+        while theirs.share:
+            # The preemptor's side may yet get poorer, unless it is spent or has its turn only after this one.
+            settled = ours in self._spent or (ours and ours.share < theirs.share)
+            if settled and self._fails(ours, theirs.share, lambda: share_without(theirs, borrower.least)):
+                return
+            if not (entry := next(entries, None)):
+                return
+            yield self._ranked(theirs, entry)
+
+    def _fails(self, ours: Node | None, initial: float, final: Callable[[], float]) -> bool:
+        """Whether the strategy spares a side that has at most these shares before and after a preemption."""
+        if ours is None or self._strategy is None:
+            return False
+        if self._strategy == "LessThanInitialShare":
+            return ours.share >= initial
+        return ours.share > initial or ours.share > final()
+
+    def _ranked(self, side: Node, entry: Entry) -> Ranked[Entry]:
+        return (-side.share, isinstance(side, Queue), entry.loss, side is self._search.queue, entry.worth), entry

@@ -29,11 +29,14 @@ class Search:
         self.slots = {account.slot for account in short}
         """The slots that are contested."""
         self.path = self.queue.path()
+        self.borrowers = self.queue.tree.borrowers
         self.may_borrow = True
         self.victims: list[Victim] = []
         self._immune, self._demands = immune, demands
 
     def __enter__(self) -> Self:
+        if self.queue.reclaims:
+            self.borrowers.update()
         charge(self.usage, 1)
         return self
 
