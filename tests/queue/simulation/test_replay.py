@@ -14,6 +14,8 @@ from trimtab.kube.model import convert
 from trimtab.queue.api import LocalQueue, WorkloadPriorityClass
 from trimtab.queue.config import Configuration
 from trimtab.queue.config.reading import read_configuration
+from trimtab.queue.simulation.history import completed, history_of
+from trimtab.queue.simulation.inputs import read_objects
 from trimtab.queue.simulation.page import page
 from trimtab.queue.simulation.parallel import play
 from trimtab.queue.simulation.report import compare
@@ -56,6 +58,28 @@ def test_jobs_that_can_never_run_are_counted_and_explained():
     assert (report.total.before.jobs, report.total.before.never_admitted) == (3, 2)
     assert "cpu" in report.queues[0].before.never_admitted_reason
     assert any("lost in typo" in note and "does not exist" in note for note in report.notes)
+
+
+def test_devices_in_files_are_charged(tmp_path):
+    def manifest(api, kind, name, **spec):
+        return {"apiVersion": api, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+    kueue, request = "kueue.x-k8s.io/v1beta2", {"name": "gpus", "exactly": {"deviceClassName": "gpu", "count": 2}}
+    pod = {"containers": [{"name": "main"}], "resourceClaims": [{"name": "gpus", "resourceClaimTemplateName": "two"}]}
+    flavors = [{"name": "standard", "resources": [{"name": "gpus", "nominalQuota": 3}]}]
+    groups = [{"coveredResources": ["gpus"], "flavors": flavors}]
+    pod_sets = [{"name": "main", "count": 1, "template": {"spec": pod}}]
+    manifests = [
+        manifest("resource.k8s.io/v1", "DeviceClass", "gpu"),
+        manifest("resource.k8s.io/v1", "ResourceClaimTemplate", "two", spec={"devices": {"requests": [request]}}),
+        manifest(kueue, "ClusterQueue", "q", namespaceSelector={}, resourceGroups=groups),
+        *(manifest(kueue, "Workload", name, queueName="q", podSets=pod_sets) for name in "ab"),
+    ]
+    (tmp_path / "all.json").write_text("\n".join(map(json.dumps, manifests)))
+    objects = read_objects([tmp_path / "all.json"], "default")
+    config = configured(resources={"deviceClassMappings": [{"name": "gpus", "deviceClassNames": ["gpu"]}]})
+    replay = played(objects, completed(history_of(objects[-2:], now=0)).jobs, config)
+    assert timetable(replay) == [("a", 0, 3600), ("b", 3600, 7200)]
 
 
 def test_time_limits_classes_checks_and_blocked_admission():

@@ -14,6 +14,7 @@ from trimtab.kube.conversion import Unconvertible, converted
 from trimtab.kube.model import convert
 from trimtab.kube.yaml import decode_text, read_manifests
 from trimtab.queue.api import ClusterQueue, Cohort, ResourceFlavor, WorkloadPriorityClass
+from trimtab.queue.devices import DEVICE_KINDS
 from trimtab.queue.scheduler import KINDS
 from trimtab.queue.simulation.history import History, read_recording
 from trimtab.queue.simulation.sheet import read_sheet
@@ -22,7 +23,7 @@ from trimtab.queue.webhooks.quotas import cluster_queue_faults, cohort_faults, f
 
 MAX_HISTORY_BYTES = 2**30
 
-_READ: tuple[type[Resource], ...] = (*KINDS, WorkloadPriorityClass)
+_READ: tuple[type[Resource], ...] = (*DEVICE_KINDS, *KINDS, WorkloadPriorityClass)
 _KINDS = {(kind.api.group, kind.api.kind): kind for kind in _READ}
 _FAULTS: dict[type[Resource], Callable[[Any], Faults]] = {
     ClusterQueue: cluster_queue_faults,
