@@ -129,7 +129,7 @@ class Cluster:
     def __init__(self, case: Case, timed: Stopwatch) -> None:
         self._case, self._timed, self._chance = case, timed, random.Random(1)
         self.scheduler = Scheduler(configuration(case), grace=0)
-        self._intake = Intake(self.scheduler.config, self.scheduler)
+        self._intake = Intake(self.scheduler.config, self.scheduler, deferring=True)
         self._now = 1e9
         self._workloads: dict[Key, Workload] = {}
         self._running: dict[Key, None] = {}
@@ -160,6 +160,8 @@ class Cluster:
 
     def settle(self) -> None:
         scheduler, timed = self.scheduler, self._timed
+        while self._intake.behind:
+            timed(self._intake.catch_up)
         while True:
             while timed(scheduler.advance, self._now):
                 pass

@@ -4,7 +4,7 @@ import pytest
 
 from tests.queue.scheduler.world import World
 from trimtab.queue.api import ClusterQueue, transitions
-from trimtab.queue.scheduler.engine import DRAIN_SECONDS
+from trimtab.queue.scheduler.passes import DRAIN_SECONDS
 
 STRICT = {"queueingStrategy": "StrictFIFO"}
 RECLAIM = {"preemption": {"reclaimWithinCohort": "Any"}}

@@ -132,6 +132,15 @@ def test_blocking_admission_lets_one_go_at_a_time():
     assert world.running == {"a", "b"}
 
 
+def test_a_workload_that_has_outlived_its_queue_blocks_no_admission():
+    world = World(File(wait_for_pods_ready=WaitForPodsReady(block_admission=True)))
+    world.queue("gone", 1)
+    world.queue("q", 1)
+    world.start("leftover", "gone", 1)
+    world.delete(ClusterQueue, "gone")
+    world.start("next", "q", 1)
+
+
 def test_local_queues_take_turns_by_usage_within_one_pass():
     world = World(File(admission_fair_sharing=AdmissionFairSharing(usage_half_life_time=Duration(minutes=10))))
     world.queue("q", 4, admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"})

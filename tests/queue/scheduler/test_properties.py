@@ -3,13 +3,14 @@
 import os
 import random
 from collections import Counter
+from contextlib import contextmanager
 
 import pytest
 
 from tests.queue.scheduler.audit import Audit, held
 from tests.queue.scheduler.world import FAIR, World, fair_sharing, pod_set
 from trimtab.queue.api import ClusterQueue, Cohort, LocalQueue, Workload, states
-from trimtab.queue.scheduler import Reserve, plans, reports
+from trimtab.queue.scheduler import Reserve, books, intake, plans, reports, rounds
 from trimtab.queue.scheduler.reach import Reaches
 from trimtab.queue.scheduler.reasons import Behind
 
@@ -19,9 +20,10 @@ CONFIGS = [None, None, FAIR, FAIR, fair_sharing("LessThanInitialShare"), fair_sh
 
 
 class History:
-    def __init__(self, seed):
+    def __init__(self, seed, deferring=False):
+        self.seed = seed
         self.random = choose = random.Random(seed)
-        self.world = World(choose.choice(CONFIGS))
+        self.world = World(choose.choice(CONFIGS), deferring=deferring)
         self.flavors = ["a", "b"][: choose.randint(1, 2)]
         self.resources = ["cpu", "gpu"][: choose.choice([1, 1, 2])]
         self.cohorts = [f"c{index}" for index in range(choose.randint(1, 4))]
@@ -186,15 +188,59 @@ def test_no_limit_is_exceeded_however_writes_are_delayed_or_lost(history):
 def test_nothing_waits_that_fits_and_whatever_waits_has_a_reason(history):
     for world in history:
         world.settle()
-        audit = Audit(world)
-        strict = [each.name for each in world.all(ClusterQueue) if each.spec.queueing_strategy == "StrictFIFO"]
-        for workload in waiting(world):
-            queue, reason = workload.spec.queue_name, world.reason(workload.name)
-            assert reason and reason.message
-            if audit.specs[queue].stop_policy == "None" and audit.could_run(workload, queue):
-                assert isinstance(reason, Behind), f"{workload.name} fits, but: {reason}"
-                ahead = world.objects[Workload, reason.ahead.name]
-                assert ahead.spec.queue_name in strict and states.is_queued(ahead)
+        assert_nothing_waits_that_fits(world)
+
+
+def assert_nothing_waits_that_fits(world):
+    audit = Audit(world)
+    strict = [each.name for each in world.all(ClusterQueue) if each.spec.queueing_strategy == "StrictFIFO"]
+    for workload in waiting(world):
+        queue, reason = workload.spec.queue_name, world.reason(workload.name)
+        assert reason and reason.message
+        if audit.specs[queue].stop_policy == "None" and audit.could_run(workload, queue):
+            assert isinstance(reason, Behind), f"{workload.name} fits, but: {reason}"
+            ahead = world.objects[Workload, reason.ahead.name]
+            assert ahead.spec.queue_name in strict and states.is_queued(ahead)
+
+
+@contextmanager
+def pausing_often():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rounds, "_STEPS", 1)
+        patch.setattr(books, "_RETURNS_AT_ONCE", 1)
+        patch.setattr(intake, "_AT_ONCE", 1)
+        yield
+
+
+@each_seed
+def test_pauses_change_no_decision(history):
+    def decisions(history):
+        for world in history:
+            world.settle()
+        return history.world.admissions, history.world.evictions
+
+    with pausing_often():
+        paused = decisions(History(history.seed, deferring=True))
+    assert paused == decisions(history)
+
+
+@each_seed
+def test_anything_may_happen_in_a_pause(history):
+    choose = history.random
+    with pausing_often():
+        for step, world in enumerate(history):
+            for _ in range(choose.randint(0, 8)):
+                world.scheduler.advance(world.now)
+            for decision in *world.scheduler.take_preemptions(), *world.scheduler.take_reservations(world.now):
+                write_within_limits(world, decision)
+            for name in world.draining[: choose.randint(0, 1)]:
+                world.release(name)
+            if step % 5 == 4:
+                world.settle()
+                assert_nothing_waits_that_fits(world)
+    incremental = snapshot(world)
+    world.restart()
+    assert incremental == snapshot(world)
 
 
 @each_seed

@@ -49,8 +49,8 @@ def pod_set(requests, count=1, name="main", min_count=None, **spec):
 
 
 class World:
-    def __init__(self, config=None, grace=0):
-        self.config, self.grace = Configuration(config), grace
+    def __init__(self, config=None, grace=0, deferring=False):
+        self.config, self.grace, self.deferring = Configuration(config), grace, deferring
         self.objects = {}
         self.now = 1_000_000.0
         self.admissions, self.evictions = [], []
@@ -60,7 +60,7 @@ class World:
 
     def restart(self, order=list):
         self.scheduler = Scheduler(self.config, self.grace)
-        self.intake = Intake(self.config, self.scheduler)
+        self.intake = Intake(self.config, self.scheduler, deferring=self.deferring)
         for obj in order(self.objects.values()):
             self.intake.observe(None, obj)
 
@@ -135,6 +135,8 @@ class World:
         self.scheduler.conclude(decision)
 
     def decide(self, limit=float("inf")):
+        while self.intake.behind:
+            self.intake.catch_up()
         self.scheduler.settle(self.now)
         return [*self.scheduler.take_preemptions(), *self.scheduler.take_reservations(self.now, limit)]
 

@@ -7,7 +7,8 @@ import asyncio
 from trimtab import ApiError, Cluster, Key, NotFound, Priority, get_logger, now
 from trimtab.queue.api import Workload, WorkloadStatus, conditions, reasons, states, transitions
 from trimtab.queue.controllers.decisions import Decisions
-from trimtab.queue.scheduler import Scheduler
+from trimtab.queue.controllers.turns import Turn
+from trimtab.queue.scheduler import Intake, Scheduler
 from trimtab.queue.scheduler.reasons import HeldBack, QueueUnusable, Reason
 from trimtab.queue.scheduler.shapes import requests_of
 
@@ -17,14 +18,13 @@ FIRST_PAUSE = 0.1
 PAUSE_PER_ADMISSION = 0.02
 """After each few writes, for each admission in the last second or so."""
 LONGEST_PAUSE = 0.5
-CHECKS_PER_TURN = 100
 
 log = get_logger("scheduler")
 
 
 class Explanations:
-    def __init__(self, cluster: Cluster, scheduler: Scheduler, decisions: Decisions) -> None:
-        self._cluster, self._scheduler, self._decisions = cluster, scheduler, decisions
+    def __init__(self, cluster: Cluster, scheduler: Scheduler, intake: Intake, decisions: Decisions) -> None:
+        self._cluster, self._scheduler, self._intake, self._decisions = cluster, scheduler, intake, decisions
         self._work = asyncio.Event()
 
     def nudge(self) -> None:
@@ -36,7 +36,7 @@ class Explanations:
             await self._work.wait()
             await asyncio.sleep(FIRST_PAUSE)
             announced: set[tuple[Key, str]] = set()
-            while self._scheduler.unexplained:
+            while self._scheduler.unexplained and not self._intake.behind:
                 stale = self._next_stale()
                 await asyncio.gather(*(self._tell(workload, announced) for workload in stale))
                 pause = min(self._decisions.lately() * PAUSE_PER_ADMISSION, LONGEST_PAUSE)
@@ -45,10 +45,8 @@ class Explanations:
 
     def _next_stale(self) -> list[Workload]:
         """The latest first: those are the ones that somebody is looking at."""
-        unexplained, stale = self._scheduler.unexplained, list[Workload]()
-        for _ in range(CHECKS_PER_TURN):
-            if not unexplained or len(stale) == AT_ONCE:
-                break
+        unexplained, stale, turn = self._scheduler.unexplained, list[Workload](), Turn()
+        while unexplained and len(stale) < AT_ONCE and not turn.over:
             workload = self._cluster.cache.get(Workload, unexplained.popitem()[0])
             if workload and (status := self._explained(workload)) and status != workload.status:
                 stale.append(workload)

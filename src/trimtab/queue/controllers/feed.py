@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 
 from trimtab import Cache, Key, Malformed, Resource
+from trimtab.queue.controllers.turns import Turn
 from trimtab.queue.scheduler import Intake
-
-SLICE_SECONDS = 0.005
-"""How long the scheduler computes before webhooks and Lease renewals get a turn."""
 
 
 @asynccontextmanager
@@ -35,13 +31,11 @@ async def feeding(intake: Intake, cache: Cache, news: Callable[[], None] = lambd
 
 
 async def _take_in(intake: Intake, cache: Cache, kind: type[Resource]) -> None:
-    slice_ends = time.perf_counter() + SLICE_SECONDS
+    turn = Turn()
     for obj in cache.list(kind):
         # One that has changed meanwhile has come through the subscription.
         if cache.get(kind, obj.key) is obj:
             intake.observe(None, obj)
-        if time.perf_counter() > slice_ends:
-            await asyncio.sleep(0)
-            slice_ends = time.perf_counter() + SLICE_SECONDS
+        await turn.give_way()
     for key, malformed in cache.malformed(kind).items():
         intake.unreadable(kind, key, malformed)

@@ -11,8 +11,9 @@ from trimtab.queue.api import Workload
 from trimtab.queue.config import Configuration
 from trimtab.queue.controllers.decisions import Decisions
 from trimtab.queue.controllers.explanations import Explanations
-from trimtab.queue.controllers.feed import SLICE_SECONDS, feeding
+from trimtab.queue.controllers.feed import feeding
 from trimtab.queue.controllers.statuses import Statuses
+from trimtab.queue.controllers.turns import Turn
 from trimtab.queue.metrics import History
 from trimtab.queue.scheduler import Intake, Scheduler, kinds_for
 from trimtab.queue.topology.controllers import Placements
@@ -30,9 +31,8 @@ class Term:
     def __init__(self, config: Configuration, cluster: Cluster, statuses: Statuses, placements: Placements) -> None:
         self._cluster, self._statuses, self._placements = cluster, statuses, placements
         self._scheduler = Scheduler(config)
-        self._intake = Intake(config, self._scheduler)
+        self._intake = Intake(config, self._scheduler, deferring=True)
         self._news = asyncio.Event()
-        self._slice_ends = 0.0
 
     async def run(self) -> None:
         cluster, scheduler = self._cluster, self._scheduler
@@ -40,7 +40,7 @@ class Term:
             with self._placements.through(scheduler, self._intake, self._news.set):
                 async with asyncio.TaskGroup() as tasks:
                     decisions = Decisions(cluster, scheduler, self._intake, tasks, self._news.set)
-                    explanations = Explanations(cluster, scheduler, decisions)
+                    explanations = Explanations(cluster, scheduler, self._intake, decisions)
                     tasks.create_task(explanations.run())
                     tasks.create_task(self._statuses.follow(cluster, scheduler, self._news.set))
                     while True:
@@ -53,21 +53,21 @@ class Term:
             explanations.nudge()
             self._statuses.nudge()
 
-        began, sent, rounds = time.perf_counter(), decisions.reservations, 0
-        self._slice_ends = began + SLICE_SECONDS
-        while self._scheduler.advance(time.time()):
+        began, sent, rounds, turn = time.perf_counter(), decisions.reservations, 0, Turn()
+        while True:
+            while self._intake.behind:
+                self._intake.catch_up()
+                await turn.give_way()
+            if not self._scheduler.advance(time.time()):
+                break
             rounds += 1
-            if time.perf_counter() > self._slice_ends:
+            if turn.over:
                 publish()
-                await self._give_way()
+                await turn.give_way()
         self._news.clear()
         publish()
         if rounds:
             self._cluster.use(History).attempted(decisions.reservations > sent, time.perf_counter() - began)
-
-    async def _give_way(self) -> None:
-        await asyncio.sleep(0)
-        self._slice_ends = time.perf_counter() + SLICE_SECONDS
 
     async def _wait_for_news(self) -> None:
         seconds = self._scheduler.next_due - time.time()

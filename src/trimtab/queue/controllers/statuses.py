@@ -10,6 +10,7 @@ from typing import Any
 from trimtab import BareStatus, Cluster, Context, Controller, Index, Key, Priority, Waiting
 from trimtab.queue.api import ClusterQueue, Cohort, LocalQueue, keys
 from trimtab.queue.config import Configuration
+from trimtab.queue.controllers.turns import Turn
 from trimtab.queue.scheduler import Scheduler, reports
 from trimtab.queue.scheduler.queues import Queue
 from trimtab.queue.scheduler.reasons import CohortCycle
@@ -54,7 +55,7 @@ class Statuses:
                     for obj in cluster.cache.list(controller.kind):
                         cluster.wake(controller, obj.key, Priority.LOW)
                 while True:
-                    self._wake_changed(cluster, scheduler)
+                    await self._wake_changed(cluster, scheduler)
                     await self._work.wait()
                     await self._gather_changes(scheduler)
         finally:
@@ -68,26 +69,31 @@ class Statuses:
             seen = scheduler.tally.version
             await asyncio.sleep(LULL_SECONDS)
 
-    def _wake_changed(self, cluster: Cluster, scheduler: Scheduler) -> None:
+    async def _wake_changed(self, cluster: Cluster, scheduler: Scheduler) -> None:
         self._work.clear()
-        forest = scheduler.forest
-        for name, local_queue in scheduler.tally.changed:
+        forest, turn = scheduler.forest, Turn()
+        changed, regrown = list(scheduler.tally.changed), list(scheduler.regrown)
+        scheduler.tally.changed.clear()
+        scheduler.regrown.clear()
+        for name, local_queue in changed:
             cluster.wake(self._queues, Key("", name))
             cluster.wake(self._locals, local_queue)
             for cohort in forest.queues[name].path()[1:] if name in forest.queues and self._config.fair_sharing else ():
                 cluster.wake(self._cohorts, Key("", cohort.name))
-        for node in scheduler.regrown:
+            await turn.give_way()
+        for node in regrown:
             cluster.wake(self._queues if isinstance(node, Queue) else self._cohorts, Key("", node.name))
             for local in cluster.cache.lookup(_FEEDING, node.name) if isinstance(node, Queue) else ():
                 cluster.wake(self._locals, local.key)
-        scheduler.tally.changed.clear()
-        scheduler.regrown.clear()
+            await turn.give_way()
 
     async def _sample(self, cluster: Cluster, scheduler: Scheduler, seconds: float, wake: Callable[[], None]) -> None:
         while True:
+            turn = Turn()
             for local in cluster.cache.list(LocalQueue):
                 scheduler.sample(local.spec.cluster_queue, local.key, time.time())
                 cluster.wake(self._locals, local.key, Priority.LOW)
+                await turn.give_way()
             wake()
             await asyncio.sleep(seconds)
 

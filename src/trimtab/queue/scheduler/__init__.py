@@ -10,7 +10,8 @@
 `docs/scheduling.md` describes the design.
 """
 
-from trimtab.queue.scheduler.engine import Preempt, Reserve, Scheduler
+from trimtab.queue.scheduler.engine import Reserve, Scheduler
 from trimtab.queue.scheduler.intake import KINDS, Intake, kinds_for
+from trimtab.queue.scheduler.passes import Preempt
 
 __all__ = ["KINDS", "Intake", "Preempt", "Reserve", "Scheduler", "kinds_for"]

@@ -12,6 +12,8 @@ from trimtab.queue.scheduler.entries import Entry, Plan, Stage
 from trimtab.queue.scheduler.queues import Claim, Queue, Tree
 from trimtab.queue.topology import Placement
 
+_RETURNS_AT_ONCE = 200
+
 
 class Books:
     def __init__(self) -> None:
@@ -22,6 +24,8 @@ class Books:
         """Workloads whose reason for waiting may have changed."""
         self.placing: dict[Queue, None] = {}
         """The queues that have a flavor with a topology."""
+        self.returning: dict[Entry, None] = {}
+        """Waiters that have yet to be lined up under the new rules of their queue."""
 
     def stir(self, tree: Tree) -> None:
         tree.stirred = True
@@ -36,8 +40,10 @@ class Books:
             self.stir(tree)
 
     def contend(self, queue: Queue) -> None:
-        queue.tree.contenders[queue] = None
-        self.unsettled[queue.tree] = None
+        tree = queue.tree
+        tree.contenders[queue] = self.unsettled[tree] = None
+        if tree.paused:
+            tree.heads.pop(queue, None)
 
     def doubt(self, entry: Entry) -> None:
         self.unexplained[entry.ticket.key] = None
@@ -47,6 +53,14 @@ class Books:
         queue = entry.queue
         if not entry.ticket.barred and not queue.rules.inactive and queue.enqueue(entry).head is entry:
             self.contend(queue)
+
+    def line_up_returning(self) -> None:
+        """Only some of them, so that this is short."""
+        entries = [self.returning.popitem()[0] for _ in range(min(len(self.returning), _RETURNS_AT_ONCE))]
+        for entry in entries:
+            entry.queue.dequeue(entry)
+        for entry in reversed(entries):
+            self.wait(entry)
 
     def hold(self, entry: Entry) -> None:
         entry.stage = Stage.HOLDING

@@ -16,10 +16,10 @@ from trimtab.queue.scheduler.entries import Entry, Stage
 from trimtab.queue.scheduler.explain import explain
 from trimtab.queue.scheduler.forest import Forest
 from trimtab.queue.scheduler.history import Consumption
+from trimtab.queue.scheduler.passes import Passes, Preempt
 from trimtab.queue.scheduler.queues import Queue, Tree
 from trimtab.queue.scheduler.quota import Node
 from trimtab.queue.scheduler.reasons import NextOncePodsReady, PodsNotReady, Reason
-from trimtab.queue.scheduler.rounds import Round
 from trimtab.queue.scheduler.rules import MISSING, Rules
 from trimtab.queue.scheduler.tally import Tally
 from trimtab.queue.scheduler.tickets import Ticket
@@ -27,8 +27,7 @@ from trimtab.queue.topology import Datacenter, Placement
 
 GRACE_SECONDS = 2
 """A Workload is not evicted this soon after its reservation. Its preemptor waits, and often need not evict at all."""
-DRAIN_SECONDS = 1
-"""How long quota that a drain releases piece by piece is gathered, so that waiters choose from all of it."""
+_WITHOUT_QUOTA = Stage.ASIDE, Stage.WAITING
 
 
 class Reserve(NamedTuple):
@@ -39,24 +38,15 @@ class Reserve(NamedTuple):
     admission: Admission
 
 
-class Preempt(NamedTuple):
-    entry: Entry
-    ticket: Ticket
-    preemptor: Ticket
-    reason: str
-
-
 class Scheduler:
     def __init__(self, config: Configuration, grace: float = GRACE_SECONDS) -> None:
-        self.config, self._grace = config, grace
+        self.config = config
         self._one_at_a_time = bool(config.pods_ready and config.pods_ready.block_admission)
         self.datacenter = Datacenter(fill_gaps=config.enabled("TASProfileMixed"))
         """Whoever adds room to it calls `nodes_grew`."""
         self._forest, self._books = Forest(config, self.datacenter), Books()
         self._entries: dict[Key, Entry] = {}
-        self._preemptions: list[Preempt] = []
-        self._evictions_due: dict[Tree, float] = {}
-        self._draining: dict[Tree, float | None] = {}
+        self._passes = Passes(self._books, grace)
         self._unready: set[Entry] = set()
         self._next_up: Entry | None = None
         self.tally = Tally()
@@ -71,16 +61,12 @@ class Scheduler:
     def set_queue(self, name: str, rules: Rules | None) -> None:
         queue, books = self._forest.queue(name), self._books
         books.withdraw_all(queue.tree)
-        waiting = [entry for entry in queue.members if entry.stage in (Stage.ASIDE, Stage.WAITING)]
-        for entry in reversed(waiting):
-            queue.dequeue(entry)
+        books.returning |= {entry: None for entry in queue.members if entry.stage in _WITHOUT_QUOTA}
         queue.follow(rules or MISSING)
         books.placing.pop(queue, None)
         if queue.rules.terrain.levels:
             books.placing[queue] = None
         self._forest.attach(queue, queue.rules.spec.cohort_name)
-        for entry in waiting:
-            books.wait(entry)
 
     def set_cohort(self, name: str, spec: CohortSpec | None) -> None:
         self._forest.set_cohort(name, spec)
@@ -173,11 +159,7 @@ class Scheduler:
                 if queue.backfills:
                     self._books.stir(queue.tree)
         elif entry.stage is not Stage.ASIDE:
-            if self._grace and _is_part_of_drain(entry):
-                self._draining.setdefault(queue.tree)
-            else:
-                self._draining.pop(queue.tree, None)
-                self._books.stir(queue.tree)
+            self._passes.released(entry)
             if entry.placement:
                 self._books.stir_for_nodes()
         if not expected:
@@ -185,6 +167,7 @@ class Scheduler:
         self._books.lift(entry)
         self.tally.count(entry.ticket, -1)
         self._unready.discard(entry)
+        self._books.returning.pop(entry, None)
         self.unexplained.pop(key, None)
         del self._entries[key], queue.members[entry]
 
@@ -194,43 +177,21 @@ class Scheduler:
 
     # Deciding
 
-    def advance(self, now: float) -> bool:
-        """Plays one round, which is short. False if there was nothing left to decide."""
-        unsettled = self._books.unsettled
-        self._refresh()
-        for tree in [tree for tree, due in self._evictions_due.items() if due <= now]:
-            del self._evictions_due[tree]
-            unsettled[tree] = None
-        self._end_drains(now)
-        if not unsettled:
-            return False
-        tree = next(iter(unsettled))
-        del unsettled[tree]
-        round = Round(self._books, tree, now, self._grace)
-        if tree.stirred and not tree.in_pass:
-            tree.stirred = False
-            tree.truces.expire(now)
-            round.reopen()
-        round.play()
-        tree.in_pass = bool(tree.contenders)
-        if tree.in_pass or tree.stirred:
-            unsettled[tree] = None
-        else:
-            unsettled.pop(tree, None)
-        if not tree.in_pass:
-            if tree.stirred:
-                # What was freed during the pass may make victims needless.
-                round.renew_claims()
-            self._evict(tree, now)
-        return True
+    @property
+    def behind(self) -> bool:
+        """Whether there are waiters that have yet to be lined up under the new rules of their queue."""
+        return bool(self._books.returning)
 
-    def _end_drains(self, now: float) -> None:
-        for tree, due in list(self._draining.items()):
-            if due is None:
-                self._draining[tree] = now + DRAIN_SECONDS
-            elif due <= now:
-                del self._draining[tree]
-                self._books.stir(tree)
+    def catch_up(self) -> None:
+        self._books.line_up_returning()
+
+    def advance(self, now: float) -> bool:
+        """Does a short piece of work, however large the cluster. False if there was nothing left to decide."""
+        if self.behind:
+            self.catch_up()
+            return True
+        self._refresh()
+        return self._passes.advance(now)
 
     def settle(self, now: float) -> None:
         while self.advance(now):
@@ -245,8 +206,7 @@ class Scheduler:
     @property
     def next_due(self) -> float:
         """When `advance` has work, if nothing changes before."""
-        timers = [*self._evictions_due.values(), *(due or -math.inf for due in self._draining.values())]
-        return -math.inf if self._books.unsettled else min(timers, default=math.inf)
+        return -math.inf if self.behind else self._passes.next_due
 
     def _refresh(self) -> None:
         if not self._forest.stale:
@@ -254,9 +214,7 @@ class Scheduler:
         trees, books = self._forest.changed_trees(), self._books
         for former in {queue.tree: None for tree in trees for queue in tree.queues}:
             books.withdraw_all(former)
-            books.unsettled.pop(former, None)
-            self._evictions_due.pop(former, None)
-            self._draining.pop(former, None)
+            self._passes.forget(former)
         for tree in trees:
             books.stir(tree)
             self.regrown.update(tree.root.descendants())
@@ -268,22 +226,10 @@ class Scheduler:
             if isinstance(tree.root, Queue) and tree.root.rules is MISSING and not tree.root.members:
                 del self._forest.queues[tree.root.name]
 
-    def _evict(self, tree: Tree, now: float) -> None:
-        for claim in tree.claims.values():
-            assert claim.entry.plan is not None
-            for victim, reason in claim.entry.plan.victims or ():
-                if victim.stage is not Stage.HOLDING or victim.evicted:
-                    continue
-                if now < claim.evict_at:
-                    self._evictions_due[tree] = min(claim.evict_at, self._evictions_due.get(tree, math.inf))
-                    break
-                victim.preempted = True
-                self._preemptions.append(Preempt(victim, victim.ticket, claim.entry.ticket, reason))
-
     # What to write
 
     def take_preemptions(self) -> list[Preempt]:
-        taken, self._preemptions = self._preemptions, []
+        taken, self._passes.preemptions = self._passes.preemptions, []
         return taken
 
     def take_reservations(self, now: float, limit: float = math.inf) -> list[Reserve]:
@@ -311,7 +257,11 @@ class Scheduler:
             self._next_up = min(heads, key=lambda entry: entry.order, default=None)
             if self._next_up:
                 self._books.doubt(self._next_up)
-        return None if self._unready else self._next_up
+        return None if self._awaits_pods() else self._next_up
+
+    def _awaits_pods(self) -> bool:
+        """A Workload that has outlived its ClusterQueue holds up nobody."""
+        return any(entry.queue.rules is not MISSING for entry in self._unready)
 
     def stands(self, decision: Reserve | Preempt) -> bool:
         """Whether it is still right to write this, given all that has been seen since."""
@@ -397,7 +347,7 @@ class Scheduler:
         if entry is None or entry.stage in (Stage.SENT, Stage.HOLDING):
             return None
         if entry.stage is Stage.PLANNED:
-            if not (self._one_at_a_time and self._unready):
+            if not (self._one_at_a_time and self._awaits_pods()):
                 return None
             return NextOncePodsReady() if entry is self._next_up else PodsNotReady()
         reason, lane = explain(entry), entry.lane
@@ -407,12 +357,6 @@ class Scheduler:
                 self.unexplained |= dict.fromkeys(each.ticket.key for each in lane.members if each is not entry)
             lane.told = reason.message
         return reason
-
-
-def _is_part_of_drain(entry: Entry) -> bool:
-    """Whether others of its queue are about to follow it, with no preemptor waiting for them."""
-    queue = entry.queue
-    return entry.evicted and not queue.tree.claims and any(each.evicted for each in queue.seated if each is not entry)
 
 
 def _placement(ticket: Ticket) -> Placement | None:

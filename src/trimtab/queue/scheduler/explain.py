@@ -59,7 +59,7 @@ def explain(entry: Entry) -> Reason | None:
     ahead += [blocker for blocker, plan in tree.blockers.values() if _slots_overlap(plan, outcome)]
     if other := next((each for each in ahead if each is not entry), None):
         return Behind(other.ticket.key, "Reservation")
-    if outcome.short and not tree.stirred and queue not in tree.contenders:
+    if outcome.short and not tree.stirred and queue not in tree.contenders and queue not in tree.heads:
         if outcome.misfit:
             return NoNodes(outcome.misfit, "NotYet")
         return replace(_no_room(entry, *_first_short(outcome)), no_preemption="NotYet")

@@ -110,10 +110,6 @@ class Line:
         self.stalled: Ranking[Lane] = Ranking()
         self.parked: dict[tuple[Outlook, Way], Ranking[Lane]] = {}
 
-    def wake_stalled(self) -> None:
-        for lane in list(self.stalled):
-            lane.wake()
-
     def first(self, reach: Reach, stalled_too: bool = False) -> Lane | None:
         """The first lane that is awake, or that lacks no more than is within its reach."""
         best = found[1] if (found := self.awake.first(0)) else None

@@ -39,7 +39,11 @@ class Tree:
         self.stirred = True
         """Quota has been freed since the last pass began."""
         self.in_pass = False
+        self.paused = False
+        """A round is under way, and has made way for whatever else has to be done."""
         self.contenders: dict[Queue, None] = {}
+        self.heads: dict[Queue, tuple[Entry, Plan]] = {}
+        """Those that the present round has put up, and that have yet to get their turn."""
         self.blockers: dict[Queue, tuple[Entry, Plan]] = {}
         """Heads that cannot be admitted, but keep other queues off the quota that they are entitled to."""
         self.claims: dict[Queue, Claim] = {}
@@ -53,7 +57,6 @@ class Queue(Node):
     def __init__(self, name: str, config: Configuration, datacenter: Datacenter) -> None:
         super().__init__(name)
         self.config, self.datacenter = config, datacenter
-        self.lines: dict[Consumption | None, Line] = {}
         self.members: dict[Entry, None] = {}
         self.seated: dict[Entry, None] = {}
         """The entries that the outlook counts."""
@@ -63,7 +66,8 @@ class Queue(Node):
         self.tree = Tree(self, [self])
 
     def follow(self, rules: Rules) -> None:
-        """Nobody may be waiting, since a lane's menu depends on the rules."""
+        """Whoever is waiting has to be enqueued anew, since a lane's menu depends on the rules."""
+        self.lines: dict[Consumption | None, Line] = {}
         spec = rules.spec
         self.rules, self.policy = rules, spec.preemption
         self.define(spec.resource_groups, spec.fair_sharing)
@@ -104,11 +108,14 @@ class Queue(Node):
         if lane := entry.lane:
             lane.leave(entry)
             entry.lane, entry.stage = None, Stage.ASIDE
-            if not lane.line.lanes:
+            if not lane.line.lanes and self.lines.get(lane.line.consumption) is lane.line:
                 del self.lines[lane.line.consumption]
 
     def lanes(self) -> Iterator[Lane]:
         return (lane for line in self.lines.values() for lane in line.lanes.values())
+
+    def stalled(self) -> list[Lane]:
+        return [lane for line in self.lines.values() if line.stalled for lane in line.stalled]
 
     def first(self, reach: Reach, stalled_too: bool = False) -> Lane | None:
         if line := self.lines.get(None):

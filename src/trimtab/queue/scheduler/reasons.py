@@ -6,6 +6,7 @@ the one on the Workload means that the reason has really changed, and is worth a
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -16,13 +17,13 @@ from trimtab.queue.topology import Misfit
 
 
 @dataclass(frozen=True, slots=True)
-class Reason:
+class Reason(ABC):
     code: ClassVar[str] = reasons.PENDING
     """The reason of the condition QuotaReserved."""
 
     @property
-    def message(self) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def message(self) -> str: ...
 
 
 @dataclass(frozen=True, slots=True)

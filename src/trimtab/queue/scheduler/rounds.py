@@ -6,7 +6,7 @@ instead, so nothing is ever admitted just to be evicted for a Workload that was 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from trimtab.queue.scheduler.backfill import reservation
 from trimtab.queue.scheduler.books import Books
@@ -19,8 +19,12 @@ from trimtab.queue.scheduler.quota import Usage, charge
 from trimtab.queue.scheduler.reach import Reaches
 from trimtab.queue.topology import Placement, When
 
-_MAX_FAILURES = 200
-"""Lanes that one round parks before it breaks off, to be resumed. This keeps a round short."""
+_STEPS = 50
+"""Between two pauses. A step tries one Workload, or gives one its turn."""
+_WAKES_PER_STEP = 20
+
+Steps = Iterator[None]
+"""Work that pauses now and then. Anything may happen to the tree in a pause, but a change of rules ends the work."""
 
 
 class Round:
@@ -28,92 +32,120 @@ class Round:
         self._books, self._tree, self._now, self._grace = books, tree, now, grace
         self._holds: list[tuple[Queue, Usage, Placement | None]] = []
         self._freed = False
-        self._failures = 0
+        self._steps = 0.0
+        self._version = tree.version
+        """On which the heads were put up."""
+        self._untouched = True
+        """No turn has taken any quota yet."""
 
-    def reopen(self) -> None:
+    def reopen(self) -> Steps:
         """Quota has been freed: the preemptors get the first look at it, and then every queue."""
         tree = self._tree
-        self.renew_claims()
+        yield from self.renew_claims()
         tree.blockers.clear()
-        for queue in tree.queues:
-            for line in queue.lines.values():
-                tree.contenders[queue] = None
-                if line.stalled:
-                    line.wake_stalled()
+        waiting = [queue for queue in tree.queues if queue.lines]
+        tree.contenders |= dict.fromkeys(waiting)
+        for lane in [lane for queue in waiting for lane in queue.stalled()]:
+            if lane.members:
+                lane.wake()
+            yield from self._step(1 / _WAKES_PER_STEP)
 
-    def renew_claims(self) -> None:
+    def renew_claims(self) -> Steps:
         claims = self._tree.claims
         for claim in list(claims.values()):
             if claims.get(claim.entry.queue) is claim:
                 self._renew(claim)
+                yield from self._step()
 
-    def play(self) -> None:
+    def play(self) -> Steps:
         tree = self._tree
-        heads = {}
-        while tree.contenders:
-            queue, _ = tree.contenders.popitem()
-            if head := self._nominate(queue):
-                heads[queue] = head
-            elif self._failures >= _MAX_FAILURES:
-                tree.contenders = dict.fromkeys([*heads, *tree.contenders, queue])
-                heads = {}
-                break
-            if self._freed:
-                # A hold has ended with its head's place, and those it kept out compete in this very round.
-                self._freed, heads = False, {}
-                self.reopen()
-        if heads:
-            everyone, version = tree.blockers | heads, tree.version
-            fair = len(everyone) > 1 and next(iter(heads)).config.fair_sharing
-            for queue in poorest_first(everyone, tree.root) if fair else nearest_first(everyone):
-                if head := heads.pop(queue, None):
-                    self._take_turn(*head, fresh=tree.version == version)
-                    if not heads:
-                        break
-                if blocker := tree.blockers.get(queue):
-                    self._hold(queue, blocker[1])
-            while self._holds:
-                _charge_hold(*self._holds.pop(), -1)
+        yield from self._put_up_heads()
+        if tree.heads:
+            yield from self._take_turns()
         while self._freed:
             self._freed = False
-            self.reopen()
+            yield from self.reopen()
         if not tree.contenders and tree.reviewed != tree.version:
             # An admission can turn its queue into a borrower. A strict queue's head, which blocks all, looks at once.
             tree.reviewed = tree.version
             tree.contenders = {queue: None for queue in tree.strict_reclaimers if queue.lines}
 
-    def _nominate(self, queue: Queue) -> tuple[Entry, Plan] | None:
-        tree = self._tree
-        blocked_by = tree.blockers.pop(queue, None)
-        head = None if tree.cycle or queue in tree.claims else self._first_viable(queue)
-        if queue.backfills and queue.parent and queue.policy.reclaim_within_cohort != "Any":
-            kept = reservation(queue)
-            if kept and not (head and head[0] is kept.entry):
-                tree.blockers[queue] = kept.entry, kept.plan
-        if blocked_by and (queue not in tree.blockers or tree.blockers[queue][0] is not blocked_by[0]):
-            self._freed = True
-        return head
+    def _step(self, size: float = 1) -> Iterable[None]:
+        self._steps += size
+        return self._pause() if self._steps >= _STEPS else ()
 
-    def _first_viable(self, queue: Queue) -> tuple[Entry, Plan] | None:
+    def _pause(self) -> Steps:
+        """Nobody else gets to see the holds."""
+        for hold in self._holds:
+            _charge_hold(*hold, -1)
+        self._steps, self._tree.paused = 0, True
+        yield
+        self._tree.paused = False
+        for hold in self._holds:
+            _charge_hold(*hold, 1)
+
+    def _put_up_heads(self) -> Steps:
+        tree = self._tree
+        self._version = tree.version
+        while tree.contenders:
+            queue, _ = tree.contenders.popitem()
+            blocked_by = tree.blockers.pop(queue, None)
+            if not tree.cycle and queue not in tree.claims:
+                yield from self._put_up_first_viable(queue)
+            self._keep_reservation(queue)
+            if blocked_by and (queue not in tree.blockers or tree.blockers[queue][0] is not blocked_by[0]):
+                self._freed = True
+            if self._freed:
+                # A hold has ended with its head's place, and those it kept out compete in this very round.
+                self._freed = False
+                tree.heads.clear()
+                yield from self.reopen()
+                self._version = tree.version
+            yield from self._step()
+
+    def _put_up_first_viable(self, queue: Queue) -> Steps:
         """Parks the waiters before it."""
         reaches = Reaches(queue)
-        while self._failures < _MAX_FAILURES and (lane := queue.first(reaches.__getitem__)):
+        while lane := queue.first(reaches.__getitem__):
             entry, lane.skipped = lane.head, False
             lacking = None if queue.strict else reaches.lacks(lane.menu, entry.priority)
             plan = self._decide(entry) if lacking is None else None
             if plan and plan.viable:
-                return entry, plan
+                self._tree.heads[queue] = entry, plan
+                return
             self._books.doubt(entry)
             if queue.strict:
                 if plan and queue.policy.reclaim_within_cohort != "Any":
                     self._tree.blockers[queue] = entry, plan
-                return None
-            self._failures += 1
+                return
             if lacking is None:
                 lane.stall()
             else:
                 lane.park(lacking)
-        return None
+            if pause := self._step():
+                yield from pause
+                reaches.clear()
+
+    def _keep_reservation(self, queue: Queue) -> None:
+        if queue.backfills and queue.parent and queue.policy.reclaim_within_cohort != "Any":
+            kept, head = reservation(queue), self._tree.heads.get(queue)
+            if kept and not (head and head[0] is kept.entry):
+                self._tree.blockers[queue] = kept.entry, kept.plan
+
+    def _take_turns(self) -> Steps:
+        tree, heads = self._tree, self._tree.heads
+        everyone, self._untouched = tree.blockers | heads, True
+        fair = len(everyone) > 1 and next(iter(heads)).config.fair_sharing
+        for queue in poorest_first(everyone, tree.root) if fair else nearest_first(everyone):
+            if head := heads.pop(queue, None):
+                self._take_turn(*head)
+            if not heads:
+                break
+            if blocker := tree.blockers.get(queue):
+                self._hold(queue, blocker[1])
+            yield from self._step()
+        while self._holds:
+            _charge_hold(*self._holds.pop(), -1)
 
     def _decide(self, entry: Entry) -> Plan | None:
         queue = entry.queue
@@ -125,22 +157,21 @@ class Round:
         outcome = Chooser(entry, caps).decide(menu)
         return outcome if isinstance(outcome, Plan) else None
 
-    def _take_turn(self, entry: Entry, plan: Plan, fresh: bool) -> None:
-        """A head that has lost its room to an earlier turn, so that `fresh` is false, is ranked anew next round."""
-        queue, lane = entry.queue, entry.lane
+    def _take_turn(self, entry: Entry, plan: Plan) -> None:
+        """A head that has lost its room to an earlier turn is ranked anew next round."""
+        queue, lane, untouched = entry.queue, entry.lane, self._untouched
         self._tree.contenders[queue] = None
         if lane is None or lane.head is not entry:
             return
-        if (not plan.short and queue.has_room(plan)) or (
-            fresh and (not self._holds or _would_fit(queue, plan, plan.victims or ()))
-        ):
+        current = self._tree.version == self._version
+        if (not plan.short and queue.has_room(plan)) or (current and _would_fit(queue, plan, plan.victims or ())):
             self._commit(entry, plan, None)
-        elif fresh or plan.short or not queue.has_nodes(plan):
+        elif untouched or plan.short or not queue.has_nodes(plan):
             again = self._decide(entry)
             # Nobody is preempted to make up for a hold: its owner had no right to that itself.
             if again and again.viable and not (again.short and self._holds):
                 self._commit(entry, again, None)
-            elif fresh:
+            elif untouched and self._holds:
                 self._pass_over(lane)
         lane.skipped = entry.lane is lane and bool(plan.victims)
 
@@ -182,6 +213,7 @@ class Round:
 
     def _commit(self, entry: Entry, plan: Plan, former: Claim | None) -> None:
         books, victims = self._books, plan.victims or ()
+        self._untouched = False
         if added := [each for each, _ in victims if not each.evicted and not (former and each in former.victims)]:
             self._tree.truces.record(entry, added, self._now)
         rivals = [victim for victim, _ in victims if victim.stage is Stage.CLAIMING]

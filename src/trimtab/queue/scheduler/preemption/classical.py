@@ -31,10 +31,10 @@ class _Level(NamedTuple):
 def take_by_priority(search: Search) -> bool:
     bound = priority_bound(search.queue.policy.reclaim_within_cohort, search.entry.priority)
     levels = [level for level in _levels(search) if next(_below(search, level.cohort, level, bound), None)]
-    for search.may_borrow in _attempts(search, levels):
-        streams = [_in_queue(search, search.queue, _OWN)]
+    for may_borrow in _attempts(search, levels):
+        search.may_borrow, streams = may_borrow, [_in_queue(search, search.queue, _OWN)]
         for level in levels:
-            outranked = level.kind == _OUTRANKED and search.may_borrow
+            outranked = level.kind == _OUTRANKED and may_borrow
             streams.append(_below(search, level.cohort, level, min(bound, _outranks(search)) if outranked else bound))
         for (_, kind, _), entry in heapq.merge(*streams):
             reason = _reason(search, kind, entry)
