@@ -54,6 +54,7 @@ async def data_plane(cluster: Cluster) -> AsyncIterator[DataPlane]:
         exchange = await stack.enter_async_context(
             Exchange.running(event_log, environment.limits, partial(_warn, cluster))
         )
+        exchange.tracer = cluster.tracer
         # A subscriber may be one of our own Brokers, so deliveries run only while the ingress listens.
         exchange.halt("the broker is starting")
         routes = RouteTable(cluster, exchange)

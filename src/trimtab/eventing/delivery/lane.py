@@ -12,6 +12,7 @@ from trimtab.eventing.delivery.metrics import TriggerCounts
 from trimtab.eventing.delivery.refusals import Refused
 from trimtab.eventing.delivery.routes import TriggerRoute, redacted
 from trimtab.eventing.delivery.sender import Target
+from trimtab.eventing.delivery.spans import attempt
 from trimtab.eventing.delivery.stamps import with_hops
 from trimtab.eventing.envelope import Envelope, MalformedEvent, read_event
 
@@ -146,7 +147,11 @@ class Lane:
         if target.url.startswith(self._exchange.own_urls):  # Brokers that feed each other share one hop limit
             event = with_hops(event, event.hops)
         headers, body = event.structured() if policy.structured else (event.headers, event.data)
-        return await self._exchange.sender.post(target, headers | extra, body, policy.timeout)
+        headers = headers | extra
+        with attempt(self._exchange.tracer, self.route.trigger, target.url, event, headers) as span:
+            answer = await self._exchange.sender.post(target, headers, body, policy.timeout)
+            span.answered(answer.code)
+        return answer
 
     def _warn(self, reason: str, message: str) -> None:
         self._exchange.warn(self.route.trigger, reason, message)
