@@ -1,5 +1,6 @@
 import re
 import shlex
+import sys
 from contextlib import closing, suppress
 from pathlib import Path
 from urllib.request import urlopen
@@ -7,6 +8,7 @@ from urllib.request import urlopen
 import pytest
 
 from tests.conformance.kafka_users.expectations import check_kafka, check_secret, check_status, decoded
+from tests.installed import install, require_no_refusal
 from tests.kafka_users.broker import Broker
 from tests.kafka_users.installing import create_namespace, serve_kafka_users, stock_kubeconfig
 from trimtab import NotFound, ObjectMeta
@@ -18,6 +20,9 @@ from trimtab.local.ports import free_port
 from trimtab.local.process import Process
 from trimtab.testing import eventually
 
+TRIMTAB = (
+    f"{shlex.quote(sys.executable)} -m trimtab run kafka-users --probe-address :{{port}} --metrics-address :{{port}}"
+)
 ENVIRONMENT = {
     "STRIMZI_NAMESPACE": "kafka",
     "STRIMZI_LABELS": "strimzi.io/cluster=main",
@@ -86,6 +91,14 @@ class Stage:
             self.broker.set_password(name, password)
         self.plane.request("POST", self.users, self.first)
 
+    async def install(self):
+        """What the manifests of an earlier scenario gave in other namespaces is taken back."""
+        rbac, ours = "/apis/rbac.authorization.k8s.io/v1", "labelSelector=app.kubernetes.io/name=trimtab-kafka-users"
+        for binding in self.plane.request("GET", f"{rbac}/rolebindings?{ours}")["items"]:
+            if (namespace := binding["metadata"]["namespace"]) not in (self.namespace, self.ca_namespace):
+                self.plane.request("DELETE", f"{rbac}/namespaces/{namespace}/rolebindings?{ours}")
+        return await install(self.plane, "kafka-users", "--crds=none", "-n", self.namespace, env=self.env)
+
     def is_ready(self):
         return any(condition["type"] == "Ready" for condition in self.find(self.user)["status"]["conditions"])
 
@@ -133,10 +146,14 @@ async def test_scenario(file, plane, broker, tmp_path, pytestconfig):
     else:
         await serve_kafka_users(plane, stage.first["apiVersion"].rpartition("/")[2])
     stage.set()
-    kubeconfig = await stock_kubeconfig(plane, tmp_path / "kubeconfig", stage.namespace, stage.ca_namespace)
+    if command := pytestconfig.getoption("kafka_users_command"):
+        kubeconfig = await stock_kubeconfig(plane, tmp_path / "kubeconfig", stage.namespace, stage.ca_namespace)
+    else:
+        command, kubeconfig = TRIMTAB, await stage.install()
     operator = Process("operator", tmp_path)
-    command = pytestconfig.getoption("kafka_users_command").replace("{port}", str(stage.port))
-    operator.start(shlex.split(command), env=stage.env | {"KUBECONFIG": str(kubeconfig)})
+    operator.start(
+        shlex.split(command.replace("{port}", str(stage.port))), env=stage.env | {"KUBECONFIG": str(kubeconfig)}
+    )
     try:
         operator.wait_until(lambda: stage.periodic_passes() >= 0)
         if scenario.get("before"):
@@ -147,6 +164,7 @@ async def test_scenario(file, plane, broker, tmp_path, pytestconfig):
         passes = stage.periodic_passes() + 2
         await eventually(lambda: stage.periodic_passes() >= passes, timeout=280)
         stage.check()
+        require_no_refusal(operator)
     finally:
         operator.kill()
         print(operator.output()[-8000:])

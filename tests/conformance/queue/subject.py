@@ -4,6 +4,7 @@ import asyncio
 import json
 import secrets
 import shlex
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,16 +12,22 @@ from tests.conformance.queue.cluster import is_rejected
 from tests.conformance.queue.conditions import condition
 from tests.conformance.queue.kinds import manifest, url
 from tests.conformance.queue.scenario import expand
+from tests.installed import install
 from trimtab.kube.errors import ApiError
 from trimtab.local.ports import free_port
 from trimtab.local.process import Process
 from trimtab.testing import eventually
 
+TRIMTAB = f"{shlex.quote(sys.executable)} -m trimtab run queue --config {{config}}"
+
 
 class Subject:
+    """trimtab has only the rights that its manifests give for this configuration. Another program has all."""
+
     def __init__(self, command, plane, cluster, config):
         self.process = Process(f"subject-{secrets.token_hex(3)}", plane.directory)
         self._command, self._plane, self._cluster = command, plane, cluster
+        self._kubeconfig = None if command == TRIMTAB else plane.subject_kubeconfig
         self._config = {
             "apiVersion": "config.kueue.x-k8s.io/v1beta2",
             "kind": "Configuration",
@@ -38,9 +45,10 @@ class Subject:
         }
         file = self._plane.directory / "config.yaml"
         file.write_text(json.dumps(listeners | self._config))
+        self._kubeconfig = self._kubeconfig or await self._install(file)
         self.process.start(
             [word.replace("{config}", str(file)) for word in shlex.split(self._command)],
-            env={"KUBECONFIG": str(self._plane.subject_kubeconfig), "XDG_STATE_HOME": str(self._plane.directory)},
+            env={"KUBECONFIG": str(self._kubeconfig), "XDG_STATE_HOME": str(self._plane.directory)},
             cwd=Path.cwd(),
         )
         probe = f"probe-{secrets.token_hex(3)}"
@@ -53,6 +61,12 @@ class Subject:
         await asyncio.to_thread(self.process.stop, 10)
         for kind in ("mutating", "validating"):
             await self._cluster.call("DELETE", f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations")
+
+    async def _install(self, config):
+        # Applying the CRDs again would end the checker's watches.
+        groups = (await self._cluster.call("GET", "/apis"))["groups"]
+        crds = "none" if any(group["name"] == "kueue.x-k8s.io" for group in groups) else "all"
+        return await install(self._plane, "queue", f"--config={config}", f"--crds={crds}")
 
     async def _not_ready(self, probe):
         """What is still to be waited for, if anything."""

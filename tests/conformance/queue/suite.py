@@ -11,6 +11,7 @@ from tests.conformance.queue.kinds import STUBS, stub_crd
 from tests.conformance.queue.player import Player
 from tests.conformance.queue.stand_ins import sweep_workloads
 from tests.conformance.queue.subject import Subject
+from tests.installed import require_no_refusal
 from trimtab.testing.driver import Driver
 
 # A plane has one subject at a time, and so one configuration. A second lets the small groups pass the large one.
@@ -92,6 +93,7 @@ class Suite:
         player = Player(scenario, prefix, cluster, subject, self._options.patience)
         try:
             await player.play(self._options.record)
+            require_no_refusal(subject.process)
         except Exception as error:
             reason = error if isinstance(error, AssertionError) else repr(error)
             self._fail(scenario, f"{reason}\n($ stood for {prefix})", subject)
