@@ -22,6 +22,8 @@ EVENT = {"type": "shop.order", "amount": "42", "paid": "TRUE", "2fa": "on", "ind
         ("paid = TRUE", True),
         ("TRUE = paid", False),
         ("2FA = 'on' and index IN (7)", True),
+        ("paid IN (TRUE, 'x')", False),
+        ("7 IN ('07') AND amount IN (1, 42)", True),
         ("amount NOT IN (1, 42)", False),
         ("FALSE AND FALSE OR TRUE", False),
         ("(FALSE AND FALSE) OR TRUE", True),
@@ -71,6 +73,7 @@ def test_an_error_is_no_match(text, kind):
         ("my_name = 1", "not an attribute name"),
         ("2147483648", "32-bit"),
         ("NOT " * 100 + "TRUE", "nests at most 64"),
+        ("type LIKE '%" + "_" * 129 + "%'", "at most 128"),
         ("1" + " " * 9000, "at most 8192"),
     ],
 )

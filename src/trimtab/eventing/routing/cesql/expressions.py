@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import operator
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any
 
 from trimtab.eventing.routing.cesql.functions import find_function
-from trimtab.eventing.routing.cesql.values import CASTS, EvaluationError, ParseError, Value, in_range
+from trimtab.eventing.routing.cesql.patterns import matcher, pieces_of
+from trimtab.eventing.routing.cesql.values import CASTS, EvaluationError, ParseError, Value, in_range, to_string
 from trimtab.eventing.routing.probes import Guards, Probe, all_of, any_of, guard
 
 MAX_DEPTH = 64
@@ -121,21 +121,31 @@ def arithmetic(left: Expression, sign: str, right: Expression) -> Expression:
 def compare(left: Expression, sign: str, right: Expression) -> Expression:
     if order := _ORDER.get(sign):
         lower, upper = left.cast(int), right.cast(int)
+        if type(bound := right.literal) is int:
+            return _over([left, right], bool, lambda attributes: order(lower(attributes), bound))
         return _over([left, right], bool, lambda attributes: order(lower(attributes), upper(attributes)))
     first, second, wanted = left.run, right.run, sign == "="
+    guards = (_among(left, [right]) or _among(right, [left])) if wanted else ()
+    if isinstance(constant := right.literal, int):
+        alike = left.cast(right.type)
+        return _over([left, right], bool, lambda attributes: (alike(attributes) == constant) is wanted, guards)
 
     def run(attributes: Attributes) -> bool:
         one, other = first(attributes), second(attributes)
         return ((one if type(one) is type(other) else CASTS[type(other)](one)) == other) is wanted
 
-    return _over([left, right], bool, run, (_among(left, [right]) or _among(right, [left])) if wanted else ())
+    return _over([left, right], bool, run, guards)
 
 
 def within(needle: Expression, members: Sequence[Expression]) -> Expression:
     find, runs = needle.run, [member.run for member in members]
+    literals = [member.literal for member in members if member.literal is not None]
+    texts = frozenset(map(to_string, literals)) if len(literals) == len(members) else None
 
     def run(attributes: Attributes) -> bool:
         value = find(attributes)
+        if texts and type(value) is str:
+            return value in texts
         convert = CASTS[type(value)]
         return any(convert(member(attributes)) == value for member in runs)
 
@@ -150,23 +160,15 @@ def _among(subject: Expression, values: Sequence[Expression]) -> Guards:
 
 
 def like(subject: Expression, pattern: str) -> Expression:
-    pieces: list[list[str | None]] = [[]]  # what lies between the % signs; None stands for _
-    for token in re.findall(r"\\[%_]|.", pattern, re.DOTALL):
-        if token == "%":
-            pieces.append([])
-        else:
-            pieces[-1].append(None if token == "_" else token[-1])
-    first, *rest = ("".join("." if each is None else re.escape(each) for each in piece) for piece in pieces)
-    # The first fit of a middle piece is as good as any, so atomic groups rule out exponential backtracking.
-    regex = first + "".join(f"(?>.*?{piece})" for piece in rest[:-1]) + (f".*{rest[-1]}" if rest else "")
-    fits, text = re.compile(regex, re.DOTALL).fullmatch, subject.cast(str)
+    pieces = pieces_of(pattern)
+    fits, text = matcher(pieces), subject.cast(str)
     guards: Guards = ()
     if subject.attribute is not None:
-        if pieces[0] and None not in pieces[0]:
-            guards += guard(Probe(subject.attribute, "prefix", "".join(filter(None, pieces[0]))))
-        if pieces[-1] and None not in pieces[-1]:
-            guards += guard(Probe(subject.attribute, "suffix", "".join(filter(None, pieces[-1]))))
-    return _over([subject], bool, lambda attributes: fits(text(attributes)) is not None, guards)
+        if prefix := pieces[0].text:
+            guards += guard(Probe(subject.attribute, "prefix", prefix))
+        if suffix := pieces[-1].text:
+            guards += guard(Probe(subject.attribute, "suffix", suffix))
+    return _over([subject], bool, lambda attributes: fits(text(attributes)), guards)
 
 
 def logic(operands: Sequence[Expression], words: Sequence[str]) -> Expression:

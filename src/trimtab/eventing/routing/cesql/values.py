@@ -37,7 +37,7 @@ def to_string(value: Value) -> str:
 
 
 def to_integer(value: Value) -> int:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or (len(value) < 10 and value.isascii() and value.isdigit()):
         return int(value)
     if (digits := _INTEGER.fullmatch(value)) and MIN_INTEGER <= (number := int(digits[1] + digits[2])) <= MAX_INTEGER:
         return number
