@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: up compiled test lint conformance pins
+.PHONY: up compiled test lint conformance fuzz pins
 
 up: compiled
 	@PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python examples/tour.py
@@ -25,8 +25,13 @@ conformance: $(INSTALLED)
 compiled: $(INSTALLED)
 	@$(BIN)/python -m compileall -q src
 
+# make fuzz [TARGETS="yaml cesql"] [SECONDS=60]
+fuzz: $(INSTALLED)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt --group fuzz
+	$(BIN)/python -m tests.fuzz $(TARGETS) $(if $(SECONDS),--seconds=$(SECONDS))
+
 pins: $(INSTALLED)
-	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --no-header --no-annotate --quiet -o constraints.txt
+	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --group fuzz --universal --no-header --no-annotate --quiet -o constraints.txt
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

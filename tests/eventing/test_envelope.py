@@ -27,7 +27,7 @@ def test_an_event_survives_both_modes(extensions, media, data):
     headers, body = binary.structured()
     again = read_event(headers.items(), body)
     assert again.attributes == binary.attributes == CORE | extensions | {"datacontenttype": media}
-    assert again.data == data or (media == "application/json" and json.loads(again.data or "null") == json.loads(data))
+    assert again.data == data or (media == "application/json" and json.loads(again.data) == json.loads(data))
 
 
 def test_json_data_and_attribute_types_are_not_rewritten():

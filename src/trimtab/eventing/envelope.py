@@ -82,16 +82,16 @@ class Envelope(msgspec.Struct, array_like=True, gc=False):
 
     def _data_member(self) -> dict[str, Any]:
         media = _media_type(self.attributes.get("datacontenttype", ""))
-        with suppress(UnicodeDecodeError, msgspec.DecodeError, RecursionError):
-            text = self.data.decode()
-            if _is_json(media):
-                return {"data": _any_json(text)}
-            if media.startswith("text/") or media.endswith("xml"):
-                return {"data": text}
+        older = self.attributes["specversion"] == "0.3"
+        if not (older and "datacontentencoding" in self.attributes):
+            with suppress(UnicodeDecodeError, msgspec.DecodeError, RecursionError):
+                text = self.data.decode()
+                if _is_json(media):
+                    return {"data": _any_json(text)}
+                if media.startswith("text/") or media.endswith("xml"):
+                    return {"data": text}
         encoded = base64.b64encode(self.data).decode()
-        if self.attributes["specversion"] == "0.3":
-            return {"datacontentencoding": "base64", "data": encoded}
-        return {"data_base64": encoded}
+        return {"datacontentencoding": "base64", "data": encoded} if older else {"data_base64": encoded}
 
 
 def read_event(headers: Iterable[tuple[str, str]], body: bytes) -> Envelope:
@@ -107,7 +107,7 @@ def read_event(headers: Iterable[tuple[str, str]], body: bytes) -> Envelope:
             if name:
                 attributes[name] = _decoded(value) if "%" in value or '"' in value else value
     media = kept.get("content-type")
-    if media and media[:23].lower() == "application/cloudevents":
+    if media and _names_a_format(media):
         if _media_type(media) != STRUCTURED:
             raise MalformedEvent("batches, and event formats other than JSON, are not accepted")
         return read_document(body, {header: value for header, value in kept.items() if _FORWARDED.fullmatch(header)})
@@ -123,6 +123,7 @@ def read_document(document: bytes, forwarded: dict[str, str] | None = None) -> E
         members = _members(document.removeprefix(codecs.BOM_UTF8))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise MalformedEvent("the event is not a JSON object") from None
+    has_data = "data" in members
     data, encoded = (_present(members.pop(name, None)) for name in ("data", "data_base64"))
     if sum(len(name) + len(raw) for name, raw in members.items()) > MAX_ATTRIBUTE_BYTES:
         raise MalformedEvent(f"the attributes of an event have at most {MAX_ATTRIBUTE_BYTES} bytes")
@@ -136,13 +137,16 @@ def read_document(document: bytes, forwarded: dict[str, str] | None = None) -> E
         raise MalformedEvent("the event has both data and data_base64")
     if data and "datacontenttype" not in event.attributes:
         event.set("datacontenttype", "application/json")
+    is_json = _is_json(_media_type(event.attributes.get("datacontenttype", "")))
     try:
         if encoded:
             event.data = base64.b64decode(msgspec.json.decode(encoded, type=str), validate=True)
-        elif data and data.startswith(b'"') and not _is_json(_media_type(event.attributes["datacontenttype"])):
+        elif data and data.startswith(b'"') and not is_json:
             event.data = msgspec.json.decode(data, type=str).encode()
         elif data:
             event.data = data
+        elif has_data and is_json:
+            event.data = b"null"
     except (msgspec.DecodeError, binascii.Error, ValueError):
         raise MalformedEvent("the data is not valid base64" if encoded else "the data is not UTF-8 text") from None
     return event
@@ -157,15 +161,25 @@ def _read_attribute(event: Envelope, name: str, raw: msgspec.Raw) -> None:
         value = _scalar(raw)
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise MalformedEvent(f"the attribute {name} is not a string, a number or a boolean") from None
-    if isinstance(value, str):
-        if name == "datacontenttype" and _UNFIT_FOR_HEADER.search(value):
-            raise MalformedEvent("the attribute datacontenttype has a control character")
+    if isinstance(value, str) and name == "datacontenttype":
+        _read_content_type(event, value.strip(" \t"))
+    elif isinstance(value, str):
         event.set(name, value)
     elif value is not None:
         if name in _STRINGS:
             raise MalformedEvent(f"the attribute {name} is not a string")
         event.set(name, bytes(raw).decode())
         event.unquoted += (name,)
+
+
+def _read_content_type(event: Envelope, media: str) -> None:
+    """It becomes the Content-Type of a delivery, and must mean the same there."""
+    if _UNFIT_FOR_HEADER.search(media):
+        raise MalformedEvent("the attribute datacontenttype has a control character")
+    if _names_a_format(media):
+        raise MalformedEvent("datacontenttype names an event format, so a subscriber would take the data for the event")
+    if media:
+        event.set("datacontenttype", media)
 
 
 @lru_cache(maxsize=1024)
@@ -211,6 +225,10 @@ def _is_timestamp(text: str) -> bool:
 
 def _media_type(content_type: str) -> str:
     return content_type.partition(";")[0].strip().lower()
+
+
+def _names_a_format(content_type: str) -> bool:
+    return content_type[:23].lower() == "application/cloudevents"
 
 
 def _is_json(media: str) -> bool:

@@ -33,22 +33,3 @@ def parse_duration(text: str) -> timedelta:
         raise ValueError(f"the duration {text!r} is longer than the limit of about 292 years")
     length = timedelta(microseconds=-(-nanoseconds // 1000))
     return -length if negative else length
-
-
-def format_duration(duration: timedelta) -> str:
-    """The spelling that Go gives, in which an hour is `1h0m0s`."""
-    sign = "-" if duration < timedelta() else ""
-    microseconds = abs(duration) // timedelta(microseconds=1)
-    if 0 < microseconds < 10**3:
-        return f"{sign}{microseconds}\N{MICRO SIGN}s"
-    if 0 < microseconds < 10**6:
-        return f"{sign}{_decimal(microseconds, 3)}ms"
-    minutes, microseconds = divmod(microseconds, 60 * 10**6)
-    hours, minutes = divmod(minutes, 60)
-    larger_units = f"{hours}h{minutes}m" if hours else f"{minutes}m" if minutes else ""
-    return f"{sign}{larger_units}{_decimal(microseconds, 6)}s"
-
-
-def _decimal(digits: int, places: int) -> str:
-    whole, fraction = divmod(digits, 10**places)
-    return f"{whole}.{fraction:0{places}}".rstrip("0").rstrip(".")

@@ -226,9 +226,9 @@ class _Kubeconfig:
     def _entry(self, section: str, name: str, kind: type[M]) -> M:
         if (section, name) not in self._entries:
             known = ", ".join(repr(other) for where, other in self._entries if where == section) or "none"
-            raise UsageError(f"there is no {section} {name!r} in {self._source} (found: {known})")
+            raise UsageError(f"there is no {section} {name!r:.200} in {self._source} (found: {known:.600})")
         path, fields = self._entries[section, name]
-        return _read(_with_absolute_paths(fields, path.parent), kind, f"{path}, {section} {name!r}")
+        return _read(_with_absolute_paths(fields, path.parent), kind, f"{path}, {section} {name!r:.200}")
 
 
 def _entries(file: _File, path: Path) -> Iterator[tuple[tuple[str, str], Json]]:
@@ -236,7 +236,7 @@ def _entries(file: _File, path: Path) -> Iterator[tuple[tuple[str, str], Json]]:
         seen = set()
         for entry in entries:
             if entry.name in seen:
-                raise UsageError(f"{path} defines the {section} {entry.name!r} twice")
+                raise UsageError(f"{path} defines the {section} {entry.name!r:.200} twice")
             seen.add(entry.name)
             yield (section, entry.name), getattr(entry, section)
 
@@ -245,7 +245,7 @@ def _read(value: Any, kind: type[M], place: str) -> M:
     try:
         return convert(value, kind)
     except msgspec.ValidationError as error:
-        raise UsageError(f"{place}: {error}") from None
+        raise UsageError(f"{place}: {error!s:.300}") from None
 
 
 def _without_nulls(value: Any) -> Any:

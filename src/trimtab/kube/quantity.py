@@ -15,6 +15,7 @@ _NANO = 10**9
 _LARGEST_BINARY = (2**63 - 1) * _NANO
 _LARGEST_FLOAT = int(sys.float_info.max) * _NANO
 _LARGEST_EXPONENT = 1000
+_LARGEST = 10**_LARGEST_EXPONENT * _NANO
 _DECIMAL_SUFFIXES = {-9: "n", -6: "u", -3: "m", 0: "", 3: "k", 6: "M", 9: "G", 12: "T", 15: "P", 18: "E"}
 _DECIMAL_EXPONENTS = {suffix: exponent for exponent, suffix in _DECIMAL_SUFFIXES.items()}
 _BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
@@ -144,4 +145,8 @@ def _parse(text: str) -> Quantity:
     nano = _divide_away_from_zero(exact.numerator, exact.denominator)
     if binary:
         nano = max(-_LARGEST_BINARY, min(nano, _LARGEST_BINARY))
-    return Quantity.from_nano(nano, notation)
+    quantity = Quantity.from_nano(nano, notation)
+    # What we write for it must be within the limits too, or we could not read our own objects.
+    if abs(nano) > _LARGEST or len(str(quantity)) > MAX_LENGTH:
+        raise ValueError(f"the quantity {text!r} is beyond 1e{_LARGEST_EXPONENT}, or has too many digits")
+    return quantity

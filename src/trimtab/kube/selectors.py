@@ -41,14 +41,14 @@ class Requirement(Model):
 
     def faults(self) -> Iterator[str]:
         if fault := qualified_name_fault(self.key):
-            yield f"the key {self.key!r} {fault}"
+            yield f"the key {self.key!r:.320} {fault}"
         if self.operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
-            yield f"the operator {self.operator!r} is not In, NotIn, Exists or DoesNotExist"
+            yield f"the operator {self.operator!r:.80} is not In, NotIn, Exists or DoesNotExist"
         elif bool(self.values) != (self.operator in ("In", "NotIn")):
-            yield f"the operator {self.operator} on {self.key!r} {'takes no' if self.values else 'needs'} values"
+            yield f"the operator {self.operator} on {self.key!r:.320} {'takes no' if self.values else 'needs'} values"
         for value in self.values:
             if fault := label_value_fault(value):
-                yield f"the value {value!r} {fault}"
+                yield f"the value {value!r:.80} {fault}"
 
     def __str__(self) -> str:
         if self.operator in ("In", "NotIn"):
@@ -72,12 +72,12 @@ class LabelSelector(Model):
         while position < len(text):
             term = _TERM.match(text, position)
             if not term:
-                raise ValueError(f"the label selector {text!r} cannot be read from {text[position:]!r} on")
+                raise ValueError(f"the label selector {text!r:.200} cannot be read from {text[position:]!r:.80} on")
             terms.append(_requirement(term))
             position = term.end()
         selector = cls(match_expressions=tuple(terms))
         if fault := next(selector.faults(), None):
-            raise ValueError(f"in the label selector {text!r}, {fault}")
+            raise ValueError(f"in the label selector {text!r:.200}, {fault}")
         return selector
 
     def requirements(self) -> tuple[Requirement, ...]:

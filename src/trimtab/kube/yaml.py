@@ -21,7 +21,7 @@ from typing import Any, NoReturn
 import yaml
 
 from trimtab.kube.errors import UsageError
-from trimtab.kube.model import Json, plain
+from trimtab.kube.model import Json, encode, plain
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 100
@@ -67,6 +67,8 @@ def load_documents(data: bytes | str, source: str) -> list[Any]:
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise UsageError(f"{source}, line {line}: not valid YAML: {error.reason}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{source}: not valid YAML: the %-escapes of a tag are not UTF-8") from None
     return [document for document in documents if document is not None]
 
 
@@ -138,13 +140,16 @@ def _json_documents(text: str) -> list[Any]:
     A YAML parser takes neither such a stream nor escaped surrogate pairs. It does take faulty JSON far enough
     to name the line of the fault, so errors are left to it.
     """
-    decoder = json.JSONDecoder(object_pairs_hook=_json_object, parse_float=_json_float, parse_constant=_json_float)
+    decoder = json.JSONDecoder(
+        object_pairs_hook=_json_object, parse_int=_json_number, parse_float=_json_number, parse_constant=_json_number
+    )
     documents, position = [], 0
     while start := _NOT_SPACE.search(text, position):
         if start[0] != "{":
             return []
         try:
             document, position = decoder.raw_decode(text, start.start())
+            encode(document)  # refuses half a surrogate pair, which Python's reader lets through
         except (ValueError, RecursionError):
             return []
         if _deeper_than(MAX_DEPTH, document):
@@ -160,8 +165,9 @@ def _json_object(pairs: list[tuple[str, Any]]) -> Json:
     return mapping
 
 
-def _json_float(text: str) -> float:
-    if not math.isfinite(number := float(text)):
+def _json_number(text: str) -> float:
+    """The same as it would be in YAML."""
+    if not isinstance(number := _bare_value(text), int | float):
         raise ValueError("the number is not finite")
     return number
 

@@ -53,7 +53,7 @@ def _unquote(token: str) -> str:
 
 def _attribute_name(token: str) -> str:
     if not token.isalnum():
-        raise ParseError(f"{token} is not an attribute name")
+        raise ParseError(f"{token:.60} is not an attribute name")
     return token.lower()
 
 
