@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 from collections import defaultdict
 from contextlib import AsyncExitStack, suppress
 
@@ -11,7 +12,9 @@ from aiohttp import web
 
 from tests.conformance.eventing.stage import Stage
 from tests.conformance.eventing.subscribers import encode
-from trimtab import listening
+from trimtab import Client, listening, load_credentials
+from trimtab.eventing.api.kinds import Broker
+from trimtab.eventing.client import BrokerClient
 from trimtab.local.ports import free_port
 from trimtab.local.process import Process
 from trimtab.testing import eventually
@@ -30,7 +33,7 @@ class Replica:
     def partitions(self):
         """How many it last said that it delivers from."""
         lines = [line for line in self.process.output().splitlines() if "delivering from the event log" in line]
-        return int(lines[-1].rpartition(":")[2].rstrip("}")) if lines else 0
+        return json.loads(lines[-1])["partitions"] if lines else 0
 
 
 @pytest.mark.timeout(600)
@@ -96,10 +99,22 @@ async def test_killing_one_of_three_under_load_and_freezing_another_loses_no_ack
         )
         first, second, third = alive = list(replicas)
         await shares_are(4, 4, 5)
+        client = await stack.enter_async_context(Client(load_credentials(stage.kubeconfig)))
+        broker = await client.get(Broker, "default", "shop")
+        for replica in replicas:  # each has its own watch on the Triggers
+
+            async def known(replica=replica):
+                return len(await BrokerClient(client, broker, replica.url).backlog())
+
+            await eventually(known, equals=3)
 
         async with asyncio.TaskGroup() as group:
             producers = [group.create_task(produce(replica)) for replica in replicas for _ in range(4)]
-            await all_take_more(first, second, third)
+            async with BrokerClient(client, broker, first.url).tail() as lines:
+                await all_take_more(first, second, third)
+                async for line in lines:
+                    if json.loads(line)["id"] in third.acknowledged:
+                        break
             await asyncio.to_thread(alive.pop(0).process.kill)
             await all_take_more(second, third)
             await all_so_far_arrive()
@@ -115,4 +130,10 @@ async def test_killing_one_of_three_under_load_and_freezing_another_loses_no_ack
                 producer.cancel()
         await all_so_far_arrive()
         assert refused
+
+        async def backlogs():
+            reports = await BrokerClient(client, broker, second.url).backlog()
+            return [(report.owed, report.parked, report.shared) for report in reports]
+
+        await eventually(backlogs, equals=[(0, 0, True)] * 3)
         assert not any("no longer has" in replica.process.output() for replica in replicas)

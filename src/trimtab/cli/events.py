@@ -125,6 +125,8 @@ def backlog(
         header = ["NAMESPACE", "BROKER", "TRIGGER", "OWED", "PARKED", "DELIVERED", "LAST ERROR"]
         first = 0 if all_namespaces else 1
         options.print_table(header[first:], [_row(report)[first:] for report in reports])
+        if reports[0].shared:
+            typer.echo("OWED and PARKED count all replicas, the rest only the one that answered", err=True)
     else:
         typer.echo("no Trigger is subscribed", err=True)
 

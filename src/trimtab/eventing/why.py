@@ -91,7 +91,8 @@ def _unmet(conditions: Sequence[Condition]) -> list[str]:
 
 
 def _backlog(report: BacklogReport) -> Iterator[str]:
-    yield f"{report.owed} owed, {report.parked} parked, {report.delivered} delivered since the operator started"
+    since = "by the replica that answered, since it started" if report.shared else "since the operator started"
+    yield f"{report.owed} owed, {report.parked} parked, {report.delivered} delivered {since}"
     if report.last_error_time:
         yield f"last error, at {report.last_error_time:%Y-%m-%d %H:%M:%SZ}: {report.last_error}"
     if report.parked:

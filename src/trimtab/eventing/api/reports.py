@@ -17,3 +17,5 @@ class BacklogReport(Model, omit_defaults=False):
     """Since the operator started."""
     last_error: str | None = None
     last_error_time: datetime | None = None
+    shared: bool = False
+    """Other replicas may deliver too, and `delivered` and the last error are those of the one that answered."""

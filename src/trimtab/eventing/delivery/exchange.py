@@ -158,6 +158,7 @@ class Exchange:
         hub.answers[202] += 1
         for tap in hub.taps:
             tap(event)
+        self.log.show(broker, event)
 
     async def expire(self) -> None:
         """Applies the limits on parked events."""

@@ -41,11 +41,11 @@ class Inspection:
         lanes = [lane for lane in hub.lanes.values() if name in (None, lane.route.name)]
         if name and not lanes:
             raise Refused(404, f"no Trigger {name} is subscribed to the Broker {broker}")
-        if verb == "tail":
-            return await self._tail(request, hub, lanes[0] if name else None)
         if verb == "backlog":
-            return web.json_response(body=encode([_report(lane) for lane in lanes]))
+            return web.json_response(body=encode([_report(lane, self._exchange.log.shared) for lane in lanes]))
         try:
+            if verb == "tail":
+                return await self._tail(request, hub, lanes[0] if name else None)
             return web.json_response({lane.route.name: await lane.backlog.replay() for lane in lanes})
         except LogUnavailable as error:
             raise Refused(503, str(error)) from error
@@ -56,9 +56,9 @@ class Inspection:
         tap, response = _Tap(lane), web.StreamResponse(headers={"Content-Type": "application/jsonl"})
         hub.taps.add(tap.offer)
         try:
-            await response.prepare(request)
             with suppress(TimeoutError, ConnectionError):
-                async with asyncio.timeout(TAIL_SECONDS):
+                async with self._exchange.log.watch(hub.key, tap.offer), asyncio.timeout(TAIL_SECONDS):
+                    await response.prepare(request)
                     while self._exchange.hubs.get(hub.key) is hub and hub.route:
                         await response.write(await tap.lines())
         finally:
@@ -96,7 +96,7 @@ class _Tap:
         return b"\n".join(lines) + b"\n"
 
 
-def _report(lane: Lane) -> BacklogReport:
+def _report(lane: Lane, shared: bool) -> BacklogReport:
     route, backlog = lane.route, lane.backlog
     return BacklogReport(
         namespace=route.broker.namespace,
@@ -109,4 +109,5 @@ def _report(lane: Lane) -> BacklogReport:
         delivered=lane.counts.delivered,
         last_error=lane.last_error[1] if lane.last_error else None,
         last_error_time=datetime.fromtimestamp(int(lane.last_error[0]), UTC) if lane.last_error else None,
+        shared=shared,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -77,6 +78,9 @@ class Backlog(Protocol):
 
 
 class EventLog(Protocol):
+    shared: bool
+    """Whether other replicas may take in and deliver events too."""
+
     def __contains__(self, uid: str) -> bool: ...
 
     def backlog(self, uid: str, trigger: Key) -> Backlog:
@@ -93,3 +97,9 @@ class EventLog(Protocol):
 
     async def compact(self) -> None:
         """Gives back the space of what has been delivered."""
+
+    def show(self, broker: Key, event: Envelope) -> None:
+        """Tells those who `watch` at other replicas of an event that was taken in here."""
+
+    def watch(self, broker: Key, offer: Callable[[Envelope], None]) -> AbstractAsyncContextManager[None]:
+        """Offers what other replicas `show` during the block. Raises LogUnavailable."""

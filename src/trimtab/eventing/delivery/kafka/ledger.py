@@ -1,4 +1,4 @@
-"""The compacted topic that every replica follows: the format's version, the Triggers, and the checkpoints."""
+"""The compacted topic that every replica follows: the format's version, Triggers, checkpoints and tails."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ class Ledger:
         self.checkpoints: dict[TopicPartition, Checkpoint] = {}
         self.addresses: set[str] = set()
         """Of the Triggers that are owed events, whether or not any is waiting."""
+        self.watched: dict[str, float] = {}
+        """When a tail last asked for a Broker's events."""
         self.on_checkpoint: Callable[[TopicPartition, Checkpoint], None] = lambda *_: None
         self.on_address: Callable[[str], object] = lambda _: None
         self._clients = clients
@@ -70,6 +72,9 @@ class Ledger:
     async def unregister(self, address: str) -> None:
         await self._write({f"trigger/{address}": None})
 
+    async def watch(self, broker: str) -> None:
+        await self._write({f"tail/{broker}": b""})
+
     async def _end(self) -> int:
         return int((await self._consumer.end_offsets([self._home]))[self._home])
 
@@ -98,6 +103,8 @@ class Ledger:
         elif kind == "trigger":
             self.addresses.add(name)
             self.on_address(name)
+        elif kind == "tail":
+            self.watched[name] = record.timestamp / 1000
         elif kind == "checkpoint":
             self._note_checkpoint(name, record)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from typing import cast
 
 import msgspec
@@ -19,6 +19,7 @@ from trimtab.eventing.delivery.kafka.reader import Reader
 from trimtab.eventing.delivery.kafka.records import FRESH, PARKED, Entry, Replay, address_of, encode, trigger_at
 from trimtab.eventing.delivery.kafka.settings import KafkaSettings
 from trimtab.eventing.delivery.kafka.share import Share
+from trimtab.eventing.delivery.kafka.tails import Tails
 from trimtab.eventing.delivery.kafka.topics import Topics
 from trimtab.eventing.delivery.kafka.writer import Writer
 from trimtab.eventing.delivery.log import Backlog, LogUnavailable
@@ -42,9 +43,11 @@ _logger = get_logger("eventing")
 class KafkaLog:
     """It has five clients, however many Triggers there are, and no thread."""
 
+    shared = True
     reader: Reader
     _ledger: Ledger
     _share: Share
+    _tails: Tails
     _trimmer: upkeep.Trimmer
     _writers: dict[str, Writer]
 
@@ -111,6 +114,13 @@ class KafkaLog:
                 await upkeep.sweep(partition, self.reader, self.store_surely)
         await self._trimmer.trim(self._share.partitions.values())
 
+    def show(self, broker: Key, event: Envelope) -> None:
+        if not self._closing:
+            self._tails.show(broker, event)
+
+    def watch(self, broker: Key, offer: Callable[[Envelope], None]) -> AbstractAsyncContextManager[None]:
+        return self._tails.watch(broker, offer)
+
     # The backlogs call these.
 
     def store_surely(self, entry: Entry, then: Callable[[], None]) -> None:
@@ -166,7 +176,8 @@ class KafkaLog:
         stack.push_async_callback(self._share.hand_over)
         writes = await enter(Workers(grace=CLOSING_SECONDS))
         names = [topics.events, topics.retries, topics.parked]
-        self._writers = {name: Writer(clients, producer, name, writes) for name in names}
+        self._writers = {name: Writer(clients, producer, name, writes) for name in (*names, topics.tail)}
+        self._tails = Tails(clients, self._ledger, self._writers[topics.tail], topics.tail)
         stack.callback(self._stop_writing)
         loops = await enter(Workers(grace=0))
         for loop in (self._ledger.follow(), self._share.follow(names), self.reader.run(), self._keep_saving()):

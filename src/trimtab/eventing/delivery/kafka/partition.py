@@ -44,6 +44,7 @@ class Partition:
         self.place = place
         self.epoch = saved.epoch + 1
         self.head = saved.head
+        self._seal = saved.seal
         self.swept_at = saved.swept_at
         self.bytes_since_sweep = saved.bytes_since_sweep
         self.changed = True
@@ -62,17 +63,22 @@ class Partition:
     def checkpoint(self) -> Checkpoint:
         self.strands = {key: strand for key, strand in self.strands.items() if strand.held or strand.unread.events}
         bookmarks = [strand.bookmark() for strand in self.strands.values()]
-        return Checkpoint(self.epoch, self.head, bookmarks, self.swept_at, self.bytes_since_sweep)
+        return Checkpoint(self.epoch, self.head, self._seal, bookmarks, self.swept_at, self.bytes_since_sweep)
 
-    def arrive(self, records: Iterable[Record]) -> None:
-        """Takes in the records at the head."""
+    def arrive(self, records: Iterable[Record]) -> bool:
+        """Takes in the records at the head. Returns False if the partition must be read again from its start."""
+        self.changed = True
         for record in records:
             if record.offset > self.head:
                 self._logger.error("Kafka no longer has records that were not read", records=record.offset - self.head)
+            elif (record.offset + 1, record.timestamp) == (self.head, self._seal):
+                continue
             elif record.offset < self.head:
-                self._logger.error("Kafka has lost the end of a partition, so all that is left of it is delivered")
+                self._logger.error("Kafka no longer has the end of a partition, so all that is in it is delivered")
                 self.close()
-            self.head = record.offset + 1
+                self.head = self.swept_at = 0
+                return False
+            self.head, self._seal = record.offset + 1, record.timestamp
             self.bytes_since_sweep += len(record.value or b"")
             try:
                 entries = entries_of(record)
@@ -86,7 +92,7 @@ class Partition:
                 for address in entry.addresses:
                     strand = self.strands.get((address, entry.tier)) or self._strand(address, entry.tier)
                     strand.backlog.arrive(strand, position, entry)
-        self.changed = True
+        return True
 
     def reread(self, page: Page, strands: Iterable[Strand], visit: Visit) -> None:
         """Shows each strand that reads on inside the page its unread entries, so one fetch serves them all."""
@@ -132,9 +138,9 @@ class Partition:
 
 
 def first_needed(checkpoint: Checkpoint) -> int:
-    """The offset before which nothing is owed or parked."""
+    """The offset of the first record that is owed, is parked or bears the seal."""
     cursors = (min(bookmark.scattered, default=bookmark.next) for bookmark in checkpoint.bookmarks)
-    return min((cursor // ENTRIES_PER_RECORD for cursor in cursors), default=checkpoint.head)
+    return max(0, min([checkpoint.head - 1, *(cursor // ENTRIES_PER_RECORD for cursor in cursors)]))
 
 
 def _entries(page: Page, head: int) -> Iterator[tuple[int, Entry]]:

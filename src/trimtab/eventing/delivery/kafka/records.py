@@ -10,6 +10,7 @@ import msgspec
 
 from trimtab import Key
 from trimtab.eventing.delivery.log import Failure
+from trimtab.eventing.envelope import Envelope
 
 VERSION = 1
 ENTRIES_PER_RECORD = 4096
@@ -58,13 +59,24 @@ class Checkpoint(msgspec.Struct, array_like=True):
     epoch: int = 0
     """Grows with each change of owner, so that a former owner's checkpoint can be told apart."""
     head: int = 0
+    seal: int = 0
+    """The timestamp of the record before `head`. Another one there means that the offsets have been given out again."""
     bookmarks: list[Bookmark] = []
     swept_at: int = 0
     bytes_since_sweep: int = 0
 
 
+class Sighting(msgspec.Struct, array_like=True, gc=False):
+    """An event that a replica took in while somebody watched its Broker."""
+
+    replica: bytes
+    broker: str
+    event: Envelope
+
+
 class Record(Protocol):
     offset: int
+    timestamp: int
     key: bytes | None
     value: bytes | None
 

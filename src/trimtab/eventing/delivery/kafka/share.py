@@ -48,7 +48,8 @@ class Share(ConsumerRebalanceListener):  # type: ignore[misc]
                 await asyncio.sleep(1)
                 continue
             for place, records in fetched.items():
-                self.partitions[place].arrive(records)
+                if not self.partitions[place].arrive(records):
+                    self._consumer.seek(place, 0)
 
     async def save(self) -> int:
         """Writes checkpoints where there is news, and returns their size. Raises LogUnavailable."""
@@ -88,7 +89,7 @@ class Share(ConsumerRebalanceListener):  # type: ignore[misc]
             if place not in self.partitions:
                 self._uncount(place)
                 self.partitions[place] = Partition(place, self._saved(place), self._backlog_at)
-            self._consumer.seek(place, self.partitions[place].head)
+            self._consumer.seek(place, max(0, self.partitions[place].head - 1))  # at the seal
         _logger.info("delivering from the event log", partitions=len(assigned))
 
     def _saved(self, place: TopicPartition) -> Checkpoint:

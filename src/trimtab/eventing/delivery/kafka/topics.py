@@ -1,4 +1,4 @@
-"""The log's four topics. Their names hold the cluster's UID, so they are ours, and no other topic is touched."""
+"""The log's topics. Their names hold the cluster's UID, so they are ours, and no other topic is touched."""
 
 from __future__ import annotations
 
@@ -40,6 +40,10 @@ class Topics:
     def state(self) -> str:
         return f"{self.name}.state"
 
+    @property
+    def tail(self) -> str:
+        return f"{self.name}.tail"
+
     async def provide(self, admin: AIOKafkaAdminClient, partitions: int) -> None:
         """Makes those that are missing. Raises UsageError if one is set up in a way that could lose events."""
         found = await self._settings(admin)
@@ -57,25 +61,31 @@ class Topics:
             if int(settings["max.message.bytes"]) < self.record_bytes:
                 raise UsageError(f"the topic {name} needs max.message.bytes={self.record_bytes} for the largest event")
 
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return self.events, self.retries, self.parked, self.state, self.tail
+
     def _required(self, name: str) -> dict[str, str]:
-        return _COMPACTED if name == self.state else _NEVER_EXPIRES
+        return {self.state: _COMPACTED, self.tail: {}}.get(name, _NEVER_EXPIRES)
 
     def _designs(self, partitions: int, copies: int) -> Iterator[NewTopic]:
-        for name, count in {self.events: partitions, self.retries: partitions, self.parked: 1, self.state: 1}.items():
+        for name in self._names:
             settings = {
                 "max.message.bytes": str(self.record_bytes),
                 "min.insync.replicas": str(max(1, copies - 1)),
                 "unclean.leader.election.enable": "false",
                 # Kafka frees and compacts only segments that it has closed.
                 "segment.bytes": str(max(64 * 2**20, 2 * self.record_bytes)),
-                "segment.ms": "60000" if name == self.state else "600000",
+                "segment.ms": "60000" if name in (self.state, self.tail) else "600000",
+                **({"retention.ms": "60000"} if name == self.tail else {}),
             }
+            count = partitions if name in (self.events, self.retries) else 1
             yield NewTopic(name, count, copies, topic_configs=settings | self._required(name))
 
     async def _settings(self, admin: AIOKafkaAdminClient) -> dict[str, dict[str, str]]:
         """Of those that exist."""
-        names, found = (self.events, self.retries, self.parked, self.state), {}
-        for answer in await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name) for name in names]):
+        wanted, found = [ConfigResource(ConfigResourceType.TOPIC, name) for name in self._names], {}
+        for answer in await admin.describe_configs(wanted):
             for code, message, _, name, entries in answer.resources:
                 if code != errors.UnknownTopicOrPartitionError.errno:
                     _check(code, f"Kafka does not show the settings of the topic {name}: {message}")

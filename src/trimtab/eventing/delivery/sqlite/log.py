@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -37,6 +37,8 @@ _Settlement = tuple[SqliteBacklog, int, int, Row | None]
 class SqliteLog:
     """One task hands the thread one piece of work at a time and applies its result before the next,
     so what the backlogs know about the disk is never out of date."""
+
+    shared = False
 
     def __init__(self, database: Database, thread: ThreadPoolExecutor) -> None:
         self._database = database
@@ -105,6 +107,12 @@ class SqliteLog:
     async def compact(self) -> None:
         while await self.in_turn(lambda: self.query(Database.shrink)):
             pass
+
+    def show(self, broker: Key, event: Envelope) -> None:
+        """There is no other replica to tell."""
+
+    def watch(self, broker: Key, offer: Callable[[Envelope], None]) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
 
     def settle(self, backlog: SqliteBacklog, position: int, size: int, row: Row | None) -> None:
         """Replaces a delivery's row, or deletes it."""
