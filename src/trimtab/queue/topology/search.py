@@ -8,11 +8,13 @@ unconstrained or the pods are inside one slice already, the fullest domains are 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from trimtab.queue.topology.demands import Goal
-from trimtab.queue.topology.tally import Rank, Tally
+from trimtab.queue.topology.encoding import Values
+from trimtab.queue.topology.tally import Capacity, Rank, Tally, by_room
 from trimtab.queue.topology.tree import Domain
 
 
@@ -27,6 +29,16 @@ class Choice:
 def choose(tally: Tally, goal: Goal, count: int, *, fill_gaps: bool) -> Choice | None:
     """The leaves for all the whole slices in `count` pods. `fill_gaps` is the policy for unconstrained requests."""
     return _Search(tally, fill_gaps and goal.unconstrained).run(goal, count)
+
+
+def _beside_then_roomiest(capacity: Capacity, path: Values) -> tuple[int, int, int, Values] | None:
+    left = capacity.beside_leader
+    return (left.units, -capacity.units, capacity.pods, path) if left else None
+
+
+def _beside_then_fullest(capacity: Capacity, path: Values) -> tuple[int, int, int, Values] | None:
+    left = capacity.beside_leader
+    return (left.units, capacity.units, capacity.pods, path) if left else None
 
 
 class _Search:
@@ -66,36 +78,39 @@ class _Search:
         if not self._has_leader:
             return Choice(self._fill(level, ranking, slices))
         leader = self._first_affordable(level, self._in_order(level, ranking), self._tally.total_units - slices)
-        return self._around(leader, level, self._ranked(self._domains[level].values()), slices) if leader else None
+        return self._around(leader, level, self._tally.ranked(level, by_room), slices) if leader else None
 
     def _descend(self, choice: Choice, level: int) -> Choice:
         unit = self._slicing.units[level]
         if level <= self._slicing.level:
             # Whole slices may still move between the chosen domains, if that takes fewer of their children.
-            children = [child for parent in choice.pods for child in parent.children]
-            return self._share(level, children, sum(choice.pods.values()) // unit, self._has_leader)
+            return self._share(level, choice.pods, sum(choice.pods.values()) // unit, self._has_leader)
         below = Choice({})
         for parent, pods in choice.pods.items():
-            part = self._share(level, parent.children, pods // unit, parent is choice.leader)
+            part = self._share(level, [parent], pods // unit, parent is choice.leader)
             below.pods |= part.pods
             below.leader = below.leader or part.leader
         return below
 
-    def _share(self, level: int, domains: Iterable[Domain], units: int, with_leader: bool) -> Choice:
-        """Divides among domains that the tally has shown to be enough."""
-        ranking = self._ranked(domains)
+    def _share(self, level: int, parents: Collection[Domain], units: int, with_leader: bool) -> Choice:
+        """Divides among the children of domains that the tally has shown to be enough."""
+        tally = self._tally
+        rankings = [tally.ranked(parent, by_room) for parent in parents]
+        ranking = rankings[0] if len(rankings) == 1 else sorted(chain(*rankings))
         if not with_leader:
             return Choice(self._fill(level, ranking, units))
-        ordered = list(self._in_order(level, ranking))
-        leader = self._first_affordable(level, ordered, sum(rank[0] for rank in ranking) - units)
+        spare_units = sum(map(tally.units_below, parents)) - units
+        leader = self._first_affordable(level, self._in_order(level, ranking), spare_units)
         assert leader, "the capacity of a domain beside a leader is that of its children"
         if not self._fill_gaps and self._units_beside_leader(leader) >= units:
-            enough = (self._domains[level][path] for _, _, path in ordered)
-            leader = min(
-                (domain for domain in (leader, *enough) if self._units_beside_leader(domain) >= units),
-                key=self._units_beside_leader,
-            )
+            leader = min(leader, self._tightest_beside_leader(level, parents, units), key=self._units_beside_leader)
         return self._around(leader, level, ranking, units)
+
+    def _tightest_beside_leader(self, level: int, parents: Iterable[Domain], units: int) -> Domain:
+        order = _beside_then_roomiest if self._roomiest_first(level) else _beside_then_fullest
+        rankings = (self._tally.ranked(parent, order) for parent in parents)
+        enough = [each[at] for each in rankings if (at := bisect_left(each, (units,))) < len(each)]
+        return self._domains[level][min(enough)[-1]]
 
     def _first_affordable(self, level: int, ranks: Iterable[Rank], spare_units: int) -> Domain | None:
         """The first domain where the leader displaces no more workers than the others can take in."""
@@ -108,7 +123,8 @@ class _Search:
 
     def _around(self, leader: Domain, level: int, ranking: list[Rank], units: int) -> Choice:
         beside = min(units, self._units_beside_leader(leader))
-        others = self._fill(level, [rank for rank in ranking if rank[2] != leader.path], units - beside)
+        at = bisect_left(ranking, (self._tally[leader].units, self._tally[leader].pods, leader.path))
+        others = self._fill(level, ranking[:at] + ranking[at + 1 :], units - beside) if units > beside else {}
         return Choice({leader: beside * self._slicing.units[level], **others}, leader)
 
     def _fill(self, level: int, ranking: Sequence[Rank], units: int) -> dict[Domain, int]:
@@ -137,10 +153,6 @@ class _Search:
 
     def _roomiest_first(self, level: int) -> bool:
         return not self._fill_gaps and level <= self._slicing.level
-
-    def _ranked(self, domains: Iterable[Domain]) -> list[Rank]:
-        tally = self._tally
-        return sorted([((capacity := tally[domain]).units, capacity.pods, domain.path) for domain in domains])
 
     def _units_beside_leader(self, domain: Domain) -> int:
         left = self._tally[domain].beside_leader

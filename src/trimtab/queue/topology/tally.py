@@ -7,8 +7,9 @@ from then on only the leaves that changed and the domains above those.
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
+from typing import Any
 
 from msgspec import Struct
 
@@ -44,6 +45,41 @@ class Capacity(Struct, frozen=True, gc=False):
 
 _NONE = Capacity(0, 0)
 
+Order = Callable[[Capacity, Values], Any]
+"""A key to sort domains by, which ends in the path. None leaves the domain out."""
+
+
+def by_room(capacity: Capacity, path: Values) -> Rank | None:
+    return (capacity.units, capacity.pods, path) if capacity.units or capacity.beside_leader else None
+
+
+def by_room_beside_leader(capacity: Capacity, path: Values) -> Rank | None:
+    left = capacity.beside_leader
+    return (left.units, left.pods, path) if left else None
+
+
+class _Sum:
+    """Of the children of a domain, of which there may be thousands."""
+
+    __slots__ = ("leader_pods", "leader_units", "pods", "units")
+
+    def __init__(self) -> None:
+        self.units = self.pods = 0
+        self.leader_units: dict[int, int] = {}
+        self.leader_pods: dict[int, int] = {}
+        """For each number of units or pods that a leader would displace, in how many children it would."""
+
+    def add(self, child: Capacity, sign: int) -> None:
+        self.units += sign * child.units
+        self.pods += sign * child.pods
+        if left := child.beside_leader:
+            for costs, cost in (
+                (self.leader_units, child.units - left.units),
+                (self.leader_pods, child.pods - left.pods),
+            ):
+                if children := costs.pop(cost, 0) + sign:
+                    costs[cost] = children
+
 
 class Tally:
     def __init__(self, tree: Tree, shape: Shape, taken: Callable[[Values], Amounts], leaves: Collection[Leaf]) -> None:
@@ -55,17 +91,27 @@ class Tally:
         self.obstacles: Counter[str] = Counter()
         self._taken = taken
         self._capacities: dict[Domain, Capacity] = {}
-        self._rankings: dict[int, list[Rank]] = {}
+        self._sums: dict[Domain, _Sum] = defaultdict(_Sum)
+        self._rankings: dict[Domain | int, dict[Order, list[Any]]] = {}
 
     def __getitem__(self, domain: Domain) -> Capacity:
         return self._capacities.get(domain, _NONE)
 
     def ranking(self, level: int) -> list[Rank]:
         """The domains of a level that have room, by how much of it is left beside the leader if there is one."""
-        if level not in self._rankings:
-            ranks = (self._rank(domain, self[domain]) for domain in self.tree.domains[level].values())
-            self._rankings[level] = sorted(filter(None, ranks))
-        return self._rankings[level]
+        return self.ranked(level, by_room_beside_leader if self.shape.leader else by_room)
+
+    def ranked(self, among: Domain | int, order: Order) -> list[Any]:
+        """The keys of a domain's children, or of a whole level. Once asked for, they are kept sorted."""
+        rankings = self._rankings.setdefault(among, {})
+        if order not in rankings:
+            domains = among.children if isinstance(among, Domain) else self.tree.domains[among].values()
+            rankings[order] = sorted(filter(None, (order(self[domain], domain.path) for domain in domains)))
+        return rankings[order]
+
+    def units_below(self, parent: Domain) -> int:
+        """In the unit of its children."""
+        return self._sums[parent].units if parent in self._sums else 0
 
     def refresh(self) -> None:
         level = len(self.tree.levels) - 1
@@ -78,7 +124,7 @@ class Tally:
 
     def _record(self, level: int, counted: list[tuple[Domain, Capacity]]) -> set[Domain]:
         """Returns the parents of those that changed."""
-        capacities, ranking, parents = self._capacities, self._rankings.get(level), set()
+        capacities, parents = self._capacities, set()
         for domain, new in counted:
             old = capacities.get(domain, _NONE)
             if new == old:
@@ -90,22 +136,22 @@ class Tally:
             if old.obstacle != new.obstacle:
                 self.obstacles[old.obstacle] -= 1
                 self.obstacles[new.obstacle] += 1
-            if ranking is not None:
-                if rank := self._rank(domain, old):
-                    del ranking[bisect_left(ranking, rank)]
-                if rank := self._rank(domain, new):
-                    insort(ranking, rank)
-            if domain.parent:
-                parents.add(domain.parent)
+            self._move(level, domain.path, old, new)
+            if parent := domain.parent:
+                self._move(parent, domain.path, old, new)
+                self._sums[parent].add(old, -1)
+                self._sums[parent].add(new, 1)
+                parents.add(parent)
             else:
                 self.total_units += new.units - old.units
         return parents
 
-    def _rank(self, domain: Domain, capacity: Capacity) -> Rank | None:
-        if self.shape.leader:
-            left = capacity.beside_leader
-            return (left.units, left.pods, domain.path) if left else None
-        return (capacity.units, capacity.pods, domain.path) if capacity.units else None
+    def _move(self, among: Domain | int, path: Values, old: Capacity, new: Capacity) -> None:
+        for order, ranking in self._rankings.get(among, {}).items():
+            if key := order(old, path):
+                del ranking[bisect_left(ranking, key)]
+            if key := order(new, path):
+                insort(ranking, key)
 
     def _count_leaf(self, leaf: Leaf) -> Capacity:
         shape, unit = self.shape, self.shape.slicing.units[-1]
@@ -133,17 +179,15 @@ class Tally:
         return Capacity(pods // self.shape.slicing.units[-1], pods)
 
     def _count_parent(self, parent: Domain, level: int) -> Capacity:
-        capacities = self._capacities
-        children = [capacities[child] for child in parent.children if child in capacities]
-        units, pods = sum([child.units for child in children]), sum([child.pods for child in children])
-        whole = self._from_children(level, units, pods)
-        if not self.shape.leader:
-            return whole
-        costs = [(c.units - left.units, c.pods - left.pods) for c in children if (left := c.beside_leader)]
-        if not costs:
-            return whole
-        fewest_units, fewest_pods = map(min, zip(*costs, strict=True))
-        return Capacity(whole.units, whole.pods, self._from_children(level, units - fewest_units, pods - fewest_pods))
+        below = self._sums[parent]
+        whole = self._from_children(level, below.units, below.pods)
+        if below.leader_units:
+            units, pods = below.units - min(below.leader_units), below.pods - min(below.leader_pods)
+            return Capacity(whole.units, whole.pods, self._from_children(level, units, pods))
+        if not below.pods:  # it may have left the tree
+            del self._sums[parent]
+            self._rankings.pop(parent, None)
+        return whole
 
     def _from_children(self, level: int, units: int, pods: int) -> Capacity:
         slicing = self.shape.slicing

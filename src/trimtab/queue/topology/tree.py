@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from trimtab.queue.api.topology import HOSTNAME
 from trimtab.queue.topology.encoding import Values
@@ -53,14 +53,15 @@ class Tree:
         path = self._path(machine) if machine else None
         changed = []
         if (home := self._homes.get(name)) and home.path != path:
-            del self._homes[name], home.machines[name]
-            self._update(home)
+            del self._homes[name]
+            self._update(home, {}, home.machines.pop(name)[1])
             changed.append(home)
         if machine and path:
             address = path[-len(self.address_levels) :]
             home = self._homes[name] = self.leaves.get(address) or self._grow(path, address)
+            _, before = home.machines.get(name, (None, {}))
             home.machines[name] = (machine, room)
-            self._update(home)
+            self._update(home, room, before)
             changed.append(home)
         return changed
 
@@ -84,8 +85,9 @@ class Tree:
             domain.parent.children.add(domain)
         return domain
 
-    def _update(self, leaf: Leaf) -> None:
-        leaf.room = _total(room for _, room in leaf.machines.values())
+    def _update(self, leaf: Leaf, gained: Amounts, lost: Amounts) -> None:
+        room = leaf.room
+        leaf.room = {name: room.get(name, 0) + gained.get(name, 0) - lost.get(name, 0) for name in {*room, *gained}}
         leaf.host = leaf.machines[min(leaf.machines)][0] if self.by_host and leaf.machines else None
         if leaf.machines:
             return
@@ -96,11 +98,3 @@ class Tree:
             if domain.parent:
                 domain.parent.children.remove(domain)
             domain = domain.parent
-
-
-def _total(parts: Iterable[Amounts]) -> Amounts:
-    total: dict[str, int] = {}
-    for part in parts:
-        for resource, amount in part.items():
-            total[resource] = total.get(resource, 0) + amount
-    return total
