@@ -50,6 +50,12 @@ def template(device_class, count=1, selector=None, **more):
     return made(ResourceClaimTemplate, "t", spec={"devices": {"requests": [{"name": "r", "exactly": request}]}})
 
 
+def twice(claim_template):
+    requests = claim_template["spec"]["spec"]["devices"]["requests"]
+    requests.append(requests[0] | {"name": "again"})
+    return claim_template
+
+
 def workload(name="w", count=1, requests=None, claim=None):
     claims = [] if requests else [{"name": "c", **(claim or {"resourceClaimTemplateName": "t"})}]
     container = {"name": "main", "image": "none", "resources": {"requests": requests or {}}}
@@ -98,10 +104,17 @@ def test_a_claim_is_charged_once_its_template_exists(charge):
         ([template("whole", 2, "true"), partitions("10Gi")], "fewer than 2 devices of whole match"),
         ([template("part"), partitions("10Gi", of=2)], "fewer than 1 devices of part match"),
         ([template("part", 1, "device.nothing"), partitions("10Gi")], "cannot be evaluated"),
+        ([template("whole", 1, f"device.attributes['{DRIVER}'].cores > 1"), partitions("10Gi")], "cores"),
+        ([template("part", 1, "isIP(device.driver)"), partitions("10Gi")], "undeclared reference to 'isIP'"),
+        ([twice(template("whole", 1, "true")), partitions("10Gi")], "need 2 different devices, and only 1 match"),
     ],
 )
 def test_what_cannot_be_counted_waits_with_the_cause(charge, objects, reason):
     assert reason in charge(*objects)
+
+
+def test_a_function_that_is_missing_here_does_not_hold_up_whole_devices(charge):
+    assert charge(template("whole", 1, "isIP(device.driver)"), partitions("10Gi")) == {"example.com/gpu": "1"}
 
 
 def test_a_partition_costs_the_most_that_it_could_turn_out_to_be(charge):
@@ -126,6 +139,21 @@ def test_an_extended_resource_shares_the_quota_of_its_class(charge):
         ("device.attributes['gpu.example.com'].driverVersion.isLessThan(semver('1.10.0'))", True),
         ("device.attributes['other.example'].model.lowerAscii() == 'a100'", True),
         ("has(device.attributes['absent.example'].model)", False),
+        ("'absent.example' in device.attributes && device.attributes['absent.example'].model == 'x'", False),
+        ("cel.bind(gpu, device.attributes['other.example'], gpu.model.startsWith('A') && !has(gpu.cores))", True),
+        ("cel.bind(domain, 'absent.example', device.capacity[domain].?memory.hasValue())", False),
+        ("device.attributes[device.driver].?cores.orValue(8) > 7", True),
+        ("device.capacity[device.driver].?memory.orValue(quantity('0')).isGreaterThan(quantity('1Gi'))", True),
+        ("device.capacity[device.driver].memory.sub(quantity('39Gi')).add(1).asInteger() == 1073741825", True),
+        ("quantity('1500m').isInteger() || isQuantity('much') || sign(quantity('-1')) != -1", False),
+        ("quantity('1500m').asApproximateFloat() == 1.5", True),
+        ("semver('v01.2', true) == semver('1.2.0+build') && isSemver('v1', true) && !isSemver('01.2.0')", True),
+        ("device.attributes[device.driver].driverVersion.minor() == 10", True),
+        ("sets.contains(['A100', 'H100'], [device.attributes['other.example'].model])", True),
+        ("device.attributes.exists(domain, values, 'model' in values && domain.split('.')[0] == 'other')", True),
+        ("[1, 3].isSorted() && [1, 3].sum() == 4 && [1, 3].max() == 3 && [3, 1].sort()[0] == 1", True),
+        ("'x.attributes[y]'.size() == 15 && device.driver.indexOf('.') == 3", True),
+        ("device.allowMultipleAllocations", False),
     ],
 )
 def test_selectors_have_the_functions_of_kubernetes(expression, expected):
@@ -134,9 +162,18 @@ def test_selectors_have_the_functions_of_kubernetes(expression, expected):
     assert selects(expression, DRIVER, device) is expected
 
 
-def test_a_selector_must_give_a_truth_value():
-    with pytest.raises(SelectorError, match="neither true nor false"):
-        selects("device.driver", DRIVER, Device())
+@pytest.mark.parametrize(
+    ("expression", "fault"),
+    [
+        ("device.driver", "neither true nor false"),
+        ("quantity('1500m').asInteger() == 2", "1500m is not an integer"),
+        ("semver('1.2').major() == 1", "not a semantic version"),
+        ("lists.range(1000).all(a, lists.range(1000).all(b, true))", "budget exceeded"),
+    ],
+)
+def test_a_selector_that_gives_no_truth_value_says_why(expression, fault):
+    with pytest.raises(SelectorError, match=fault):
+        selects(expression, DRIVER, Device())
 
 
 def test_a_class_cannot_be_counted_twice(tmp_path):

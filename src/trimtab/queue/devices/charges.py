@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 
 from trimtab.kube.resource import Key, Resource
 from trimtab.queue.config.sections import CounterSource, DeviceClassMapping
@@ -18,7 +18,7 @@ from trimtab.queue.devices.kinds import (
     ResourceSlice,
     expressions,
 )
-from trimtab.queue.devices.selectors import SelectorError
+from trimtab.queue.devices.selectors import SelectorError, UnreadableSelector
 
 
 class Unchargeable(Exception):
@@ -68,7 +68,10 @@ class Devices:
     def of_template(self, key: Key) -> Counter[str]:
         if key not in self._charges:
             try:
-                self._charges[key] = sum(map(self._of_request, self._requests(key)), Counter[str]())
+                requests = self._requests(key)
+                charged = sum(map(self._of_request, requests), Counter[str]())
+                self._check_supply([each.exactly for each in requests if each.exactly and each.exactly.selectors])
+                self._charges[key] = charged
             except (Unchargeable, SelectorError) as error:
                 self._charges[key] = Unchargeable(f"its ResourceClaimTemplate {key.name}: {error}")
         if isinstance(charges := self._charges[key], Unchargeable):
@@ -93,16 +96,23 @@ class Devices:
             for source in mapping.sources:
                 charges[mapping.name] += exact.count * self._most_consumed(exact, source.counter)
             if not mapping.sources:
-                self._check_supply(exact)
                 charges[mapping.name] += exact.count
         return charges
 
-    def _check_supply(self, request: ExactRequest) -> None:
+    def _check_supply(self, requests: list[ExactRequest]) -> None:
         """Keeps quota from a pod that could never be placed. The charge does not depend on it."""
-        if request.selectors:
-            with suppress(SelectorError):
-                matching = self._inventory.matching(self._selectors(request))
-                _require(len(list(islice(matching, request.count))), request)
+        wanted, found = sum(request.count for request in requests), set[int]()
+        with suppress(UnreadableSelector):
+            for request in requests:
+                # Another driver's devices may lack what a selector for partitions reads.
+                mappings = self._mappings[request.device_class_name]
+                drivers = sorted({source.counter.driver for mapping in mappings for source in mapping.sources})
+                matching = (self._inventory.matching(self._selectors(request), driver) for driver in drivers or [""])
+                devices = list(islice(chain.from_iterable(matching), wanted))
+                _require(len(devices), request)
+                found.update(map(id, devices))
+            if len(found) < wanted:
+                raise Unchargeable(f"its requests need {wanted} different devices, and only {len(found)} match")
 
     def _most_consumed(self, request: ExactRequest, counter: CounterSource) -> int:
         """Any matching partition may be the one that is allocated, so the largest is charged."""

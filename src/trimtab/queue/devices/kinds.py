@@ -72,6 +72,7 @@ class Device(Model, gc=False):
     attributes: dict[str, Json] = {}
     capacity: dict[str, Amount] = {}
     consumes_counters: tuple[CounterUse, ...] = ()
+    allow_multiple_allocations: bool = False
 
 
 class Pool(Model, gc=False):

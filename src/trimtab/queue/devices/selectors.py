@@ -1,97 +1,91 @@
-"""Device selectors: CEL on the variable `device`, with the functions that Kubernetes adds for it."""
+"""Device selectors: CEL on the variable `device`, in the environment that Kubernetes gives them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
 
 from trimtab.kube.model import Json
-from trimtab.kube.quantity import Quantity
+from trimtab.queue.devices.functions import FUNCTIONS, METHODS, quantity, semver
 from trimtab.queue.devices.kinds import Device
 
-_DOMAIN = re.compile(r"""\[\s*(["'])([a-z0-9.-]+)\1\s*\]""")
-_SEMVER = re.compile(r"(\d+)\.(\d+)\.(\d+)(?:-([0-9A-Za-z.-]+))?(?:\+[0-9A-Za-z.-]+)?")
+if TYPE_CHECKING:
+    from cel_expr_python import cel
+
+_EXTENSIONS = ("bindings", "optional", "strings", "lists", "sets", "two-var-comprehensions")
+_STRING = r""" "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' """
+_STRING_OR_DOMAIN = re.compile(rf"{_STRING} | (\. \s* (?:attributes|capacity)) \s* \[ ([^][?]+) \]", re.VERBOSE)
 
 
 class SelectorError(Exception):
-    """A selector cannot be evaluated here, or not on some device."""
+    """A selector fails on some device."""
+
+    def __init__(self, expression: str, fault: object) -> None:
+        cause = str(fault).partition("\n")[0]
+        super().__init__(f"the selector {expression[:100]!r} cannot be evaluated: {cause[:200]}")
+
+
+class UnreadableSelector(SelectorError):
+    """It does not compile here. If the API server has accepted it, it calls a function that is missing here."""
 
 
 def selects(expression: str, driver: str, device: Device) -> bool:
-    import cel
-
-    # Kubernetes gives an empty map for a domain that the device lacks.
-    domains = [domain for _, domain in _DOMAIN.findall(expression)]
+    program = compiled(expression)
     try:
-        variables = {"device": _as_variable(driver, device, domains)}
-        result = _compiled(expression).execute(cel.Context(variables, _FUNCTIONS))
-    except Exception as error:  # the library raises KeyError, TypeError, ValueError, RuntimeError and more
-        raise SelectorError(f"the selector {expression[:100]!r} cannot be evaluated: {str(error)[:200]}") from error
-    if not isinstance(result, bool):
-        raise SelectorError(f"the selector {expression[:100]!r} gives neither true nor false")
-    return result
+        result = program.eval(data={"device": _as_variable(driver, device)})
+        verdict = result.plain_value()
+    except (RuntimeError, ValueError) as error:
+        raise SelectorError(expression, error) from error
+    if not isinstance(verdict, bool):
+        failed = result.type().name() == "ERROR"
+        raise SelectorError(expression, verdict if failed else "it gives neither true nor false")
+    return verdict
 
 
 @lru_cache(maxsize=256)
-def _compiled(expression: str) -> Any:
-    import cel
+def compiled(expression: str) -> cel.Expression:
+    # Kubernetes gives an empty map for a domain that the device lacks, and the library's maps have no default.
+    lenient = _STRING_OR_DOMAIN.sub(lambda it: f"{it[1]}[?{it[2]}].orValue({{}})" if it[1] else it[0], expression)
+    try:
+        return _environment().compile(lenient)
+    except RuntimeError as error:
+        raise UnreadableSelector(expression, error) from error
 
-    return cel.compile(expression)
+
+@cache
+def _environment() -> cel.Env:
+    from cel_expr_python import cel
+
+    def overload(name: str, form: str, is_member: bool) -> cel.Overload:
+        parameters = [getattr(cel.Type, each.upper()) for each in form.split()]
+        return cel.Overload(f"{name} {form}", cel.Type.DYN, parameters, is_member, (FUNCTIONS | METHODS)[name][1])
+
+    functions = [
+        cel.FunctionDecl(name, [overload(name, form, name in METHODS) for form in forms])
+        for name, (forms, _) in (FUNCTIONS | METHODS).items()
+    ]
+    config = cel.NewEnvConfigFromYaml(f"extensions: {[{'name': name} for name in _EXTENSIONS]}")
+    return cel.NewEnv(config=config, variables={"device": cel.Type.DYN}, functions=functions)
 
 
-def _as_variable(driver: str, device: Device, domains: list[str]) -> Json:
+def _as_variable(driver: str, device: Device) -> Json:
     def by_domain(values: Json) -> dict[str, Json]:
-        grouped: dict[str, Json] = {domain: {} for domain in domains}
+        grouped: dict[str, Json] = {}
         for name, value in values.items():
             domain, _, short_name = name.rpartition("/")
             grouped.setdefault(domain or driver, {})[short_name] = value
         return grouped
 
     attributes = {
-        name: _semver(value) if form == "version" else value
+        name: semver(value) if form == "version" else value
         for name, attribute in device.attributes.items()
         for form, value in attribute.items()
     }
-    capacity = {name: _quantity(str(amount.value)) for name, amount in device.capacity.items()}
-    return {"driver": driver, "attributes": by_domain(attributes), "capacity": by_domain(capacity)}
-
-
-# The library has no opaque types, so a quantity and a version are maps that are equal when their values are.
-
-
-def _quantity(text: str) -> Json:
-    return {"nano": str(Quantity(text).nano)}
-
-
-def _semver(text: str) -> Json:
-    if not (parts := _SEMVER.fullmatch(text)):
-        raise ValueError(f"{text!r} is not a semantic version")
-    return {"release": [int(number) for number in parts.groups()[:3]], "pre": parts[4] or ""}
-
-
-def _rank(value: Json) -> Any:
-    if "nano" in value:
-        return int(value["nano"])
-    words = [(0, int(word), "") if word.isdecimal() else (1, 0, word) for word in value["pre"].split(".")]
-    return value["release"], not value["pre"], words
-
-
-def _compare(left: Json, right: Json) -> int:
-    return int(_rank(left) > _rank(right)) - int(_rank(left) < _rank(right))
-
-
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "quantity": _quantity,
-    "semver": _semver,
-    "compareTo": _compare,
-    "isGreaterThan": lambda left, right: _compare(left, right) > 0,
-    "isLessThan": lambda left, right: _compare(left, right) < 0,
-    "asInteger": lambda amount: Quantity.from_nano(_rank(amount)).units,
-    "major": lambda version: version["release"][0],
-    "minor": lambda version: version["release"][1],
-    "patch": lambda version: version["release"][2],
-    "lowerAscii": str.lower,
-    "upperAscii": str.upper,
-}
+    capacity = {name: quantity(str(amount.value)) for name, amount in device.capacity.items()}
+    return {
+        "driver": driver,
+        "allowMultipleAllocations": device.allow_multiple_allocations,
+        "attributes": by_domain(attributes),
+        "capacity": by_domain(capacity),
+    }
