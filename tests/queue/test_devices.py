@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from trimtab import UsageError
+from trimtab import Launch, UsageError
 from trimtab.kube.model import convert
+from trimtab.queue import operator
 from trimtab.queue.api import ClusterQueue, LocalQueue, ResourceFlavor, Workload
 from trimtab.queue.config import load
 from trimtab.queue.devices import DeviceClass, ResourceClaimTemplate, ResourceSlice
@@ -179,6 +180,12 @@ def test_a_selector_that_gives_no_truth_value_says_why(expression, fault):
 def test_a_class_cannot_be_counted_twice(tmp_path):
     with pytest.raises(UsageError, match="whole is mapped twice"):
         load(config_file(tmp_path, WHOLE, WHOLE | {"name": "example.com/other"}))
+
+
+def test_a_faulty_selector_in_the_configuration_is_refused_at_start(tmp_path):
+    counter = COUNTER | {"deviceSelector": {"cel": {"expression": "devise.driver == 'x'"}}}
+    with pytest.raises(UsageError, match=r"gpu-memory: .*undeclared reference to 'devise"):
+        operator(Launch(config=config_file(tmp_path, PARTS | {"sources": [{"counter": counter}]})))
 
 
 @pytest.fixture

@@ -14,9 +14,11 @@ def operator(launch: Launch) -> Operator:
     from trimtab.queue import api, controllers, lifecycle, metrics, visibility, webhooks
     from trimtab.queue.checks import provisioning
     from trimtab.queue.config.settings import add_workers, configuration_for, settings_for
+    from trimtab.queue.devices import check_selectors
     from trimtab.queue.jobs import assembly
 
     config = configuration_for(launch)
+    check_selectors(config.resources.device_class_mappings)
     history = metrics.History(config)
     parts = [
         *controllers.parts(config),

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import chain, islice
 
+from trimtab.kube.errors import UsageError
 from trimtab.kube.resource import Key, Resource
 from trimtab.queue.config.sections import CounterSource, DeviceClassMapping
 from trimtab.queue.devices.inventory import Inventory
@@ -18,11 +19,21 @@ from trimtab.queue.devices.kinds import (
     ResourceSlice,
     expressions,
 )
-from trimtab.queue.devices.selectors import SelectorError, UnreadableSelector
+from trimtab.queue.devices.selectors import SelectorError, UnreadableSelector, compiled
 
 
 class Unchargeable(Exception):
     """The pod waits, with this as the reason, rather than get devices that no quota counts."""
+
+
+def check_selectors(mappings: Iterable[DeviceClassMapping]) -> None:
+    """Raises `UsageError`. No API server has seen those of a Configuration."""
+    for mapping in mappings:
+        for source in mapping.sources:
+            try:
+                compiled(source.counter.device_selector.cel.expression)
+            except UnreadableSelector as error:
+                raise UsageError(f"resources.deviceClassMappings: {mapping.name}: {error}") from None
 
 
 class Devices:
