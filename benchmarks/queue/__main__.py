@@ -16,13 +16,12 @@ from pathlib import Path
 import uvloop
 
 from benchmarks.harness import TRIMTAB, Figures, Subject, compare, parser
-from benchmarks.queue import cases
+from benchmarks.queue import cases, topology
 from benchmarks.queue.run import Run
 from benchmarks.queue.staging import UNLIMITED_QPS, configuration, staged
-from benchmarks.queue.topology import topology
 from trimtab.testing.driver import Driver
 
-CASES = cases.CASES | {"topology": topology}
+CASES = cases.CASES | topology.CASES
 HIGHER_IS_BETTER = ("admissions_per_s", "jobs_per_s")
 LOWER_IS_BETTER = ("drain_s", "first_admission_s", "p50_ms", "p99_ms")
 COSTS = ("writes_per_object", "cpu_s", "plane_cpu_s", "peak_rss_mb")

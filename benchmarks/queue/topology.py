@@ -1,14 +1,19 @@
 """Gangs of pods that ask for nearby nodes, on a large cluster of GPU machines.
 
-As in a real one, the nodes are tainted, each runs a daemon pod, and the gangs name the model of GPU that they want.
+In `topology`, as in a real one, the nodes are tainted, each runs a daemon pod, and the gangs name the model of GPU that
+they want. `topology-plain` has none of that. `topology-floor` is the rate at which the API server can store the
+admissions of `topology` when no controller runs at all.
 """
 
 import random
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
-from benchmarks.harness import Figures, metered
+from benchmarks.harness import Figures, Subject, metered, quiet
 from benchmarks.queue.cases import in_parallel
 from benchmarks.queue.objects import KUEUE, VERSION, WORKLOADS, Queue, condition, pod_template
 from benchmarks.queue.run import Run
@@ -50,13 +55,15 @@ def resources(gpus: int) -> dict[str, str]:
     return {GPU: str(gpus), "cpu": str(gpus * CPUS_PER_GPU), "memory": f"{gpus * GIB_PER_GPU}Gi"}
 
 
-async def add_node(run: Run, labels: dict[str, str]) -> None:
+async def add_node(run: Run, labels: dict[str, str], plain: bool) -> None:
     allocatable = resources(GPUS_PER_NODE + 1) | {GPU: str(GPUS_PER_NODE), "pods": "110"}
     status = {"allocatable": allocatable, "conditions": [condition("Ready", True, "Up")]}
     node = {"metadata": {"name": labels[HOSTNAME], "labels": labels}, "status": status}
     await run.api.send("POST", "/api/v1/nodes", node)
     # The API server taints a new node as not ready, and no controller runs here to take that back.
-    await run.api.send("PATCH", f"/api/v1/nodes/{labels[HOSTNAME]}", {"spec": {"taints": [TAINT]}})
+    await run.api.send("PATCH", f"/api/v1/nodes/{labels[HOSTNAME]}", {"spec": {"taints": [] if plain else [TAINT]}})
+    if plain:
+        return
     daemon = pod_template(1)["spec"] | {"nodeName": labels[HOSTNAME]}
     await run.api.send("POST", PODS, {"metadata": {"name": f"agent-{labels[HOSTNAME]}"}, "spec": daemon})
 
@@ -76,9 +83,9 @@ async def add_queue(run: Run, nodes: int) -> None:
     await run.api.send("PATCH", f"{KUEUE}/clusterqueues/main", {"spec": {"resourceGroups": groups}})
 
 
-async def submit(run: Run, name: str, gang: Gang) -> None:
+async def submit(run: Run, name: str, gang: Gang, plain: bool = False) -> None:
     container = {"name": "main", "image": "trainer:1", "resources": {"limits": resources(gang.gpus)}}
-    template = {"spec": {"restartPolicy": "Never", "containers": [container], **STEERING}}
+    template = {"spec": {"restartPolicy": "Never", "containers": [container], **({} if plain else STEERING)}}
     pod_set = {"name": "main", "count": gang.pods, "topologyRequest": gang.request, "template": template}
     spec = {"queueName": "main", "podSets": [pod_set]}
     manifest = {"apiVersion": VERSION, "kind": "Workload", "metadata": {"name": name}, "spec": spec}
@@ -100,14 +107,18 @@ async def verify(run: Run, nodes: dict[str, dict[str, str]], gangs: dict[str, Ga
         raise RuntimeError("a node was overbooked")
 
 
-async def topology(run: Run) -> Figures:
+def gangs_of(run: Run) -> dict[str, Gang]:
+    pick = random.Random(0).choice
+    return {f"gang-{number}": Gang(*pick(SIZES), pick(REQUESTS)) for number in range(run.scaled(1000))}
+
+
+async def topology(run: Run, plain: bool = False) -> Figures:
     """A held ClusterQueue with 1,000 gangs is released onto 2,000 nodes in blocks and racks."""
     nodes = {labels[HOSTNAME]: labels for labels in map(labels_of, range(run.scaled(2000)))}
-    pick = random.Random(0).choice
-    gangs = {f"gang-{number}": Gang(*pick(SIZES), pick(REQUESTS)) for number in range(run.scaled(1000))}
-    await in_parallel(add_node(run, labels) for labels in nodes.values())
+    gangs = gangs_of(run)
+    await in_parallel(add_node(run, labels, plain) for labels in nodes.values())
     await add_queue(run, len(nodes))
-    await in_parallel(submit(run, *each) for each in gangs.items())
+    await in_parallel(submit(run, *each, plain) for each in gangs.items())
     await run.start()
     async with metered(run.subject, len(gangs)) as figures:
         began = time.monotonic()
@@ -117,3 +128,39 @@ async def topology(run: Run) -> Figures:
         figures["admissions_per_s"] = len(gangs) / (time.monotonic() - began)
     await verify(run, nodes, gangs)
     return figures
+
+
+@contextmanager
+def frozen(subject: Subject) -> Iterator[None]:
+    processes = subject.processes()
+    for process in processes:
+        process.suspend()
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.resume()
+
+
+async def floor(run: Run) -> Figures:
+    """A bare client writes the statuses that the subject wrote in `topology` to twins of those Workloads."""
+    by_subject, gangs = await topology(run), gangs_of(run)
+    await run.api.send("PATCH", f"{KUEUE}/clusterqueues/main", {"spec": {"stopPolicy": "Hold"}})
+    await quiet(run.subject)
+    await in_parallel(submit(run, f"twin-{name}", gang) for name, gang in gangs.items())
+    await quiet(run.subject)
+    statuses = {
+        each["metadata"]["name"]: each.get("status") for each in (await run.api.call("GET", WORKLOADS))["items"]
+    }
+    with frozen(run.subject):
+        for kind in ("mutating", "validating"):
+            await run.api.send("DELETE", f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations")
+        began = time.monotonic()
+        await in_parallel(
+            run.api.send("PATCH", f"{WORKLOADS}/twin-{name}/status", {"status": statuses[name]}) for name in gangs
+        )
+        rate = len(gangs) / (time.monotonic() - began)
+    return {"admissions_per_s": by_subject["admissions_per_s"], "bare_patches_per_s": rate}
+
+
+CASES = {"topology": topology, "topology-plain": partial(topology, plain=True), "topology-floor": floor}
