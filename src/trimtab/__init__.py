@@ -41,7 +41,7 @@ _EXPORTS = {
     "trimtab.runtime.probes": "Route",
     "trimtab.runtime.remote": "Remote UnsafeKubeconfig confined_credentials",
     "trimtab.runtime.rights": "READ Right",
-    "trimtab.runtime.settings": "Installation Settings WebhookSettings",
+    "trimtab.runtime.settings": "Installation Settings TlsPolicy WebhookSettings",
     "trimtab.runtime.slots": "Rate",
     "trimtab.runtime.store": "Index Store",
     "trimtab.runtime.tls": "ForThisRun FromFolder InSecret ServingTls serving_context",
@@ -143,6 +143,7 @@ if TYPE_CHECKING:
     from trimtab.runtime.settings import (
         Installation as Installation,
         Settings as Settings,
+        TlsPolicy as TlsPolicy,
         WebhookSettings as WebhookSettings,
     )
     from trimtab.runtime.slots import Rate as Rate

@@ -1,11 +1,14 @@
+import asyncio
 import re
+import ssl
+from contextlib import nullcontext
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 import yaml
 
-from trimtab import Controller, Election, Launch, Rate, UsageError
+from trimtab import Controller, Election, ForThisRun, Launch, Rate, ServingTls, UsageError
 from trimtab.queue.api import Workload
 from trimtab.queue.config import gates, load
 from trimtab.queue.config.settings import LEASE, add_workers, settings_for
@@ -97,7 +100,9 @@ def test_settings_without_meaning_are_named(configure):
         ("v1beta2", "resources: {transformations: [{input: a, outputs: {b: lots}}]}", "'lots' is not a quantity"),
         ("v1beta2", "resources: {deviceClassMappings: [{name: a}]}", "deviceClassMappings"),
         ("v1beta2", "namespace: My Team", "namespace must consist of"),
-        ("v1beta2", "tls: {minVersion: VersionTLS13}", "tls.minVersion"),
+        ("v1beta2", "tls: {minVersion: VersionTLS11}", "tls.minVersion"),
+        ("v1beta2", "tls: {cipherSuites: [TLS_AES_128_GCM]}", "no cipher suite 'TLS_AES_128_GCM'"),
+        ("v1beta2", "tls: {curvePreferences: [4588]}", "curvePreferences must include"),
         ("v1beta2", "featureGates: {PriorityBoost: true}", "PriorityBoost: only false"),
         ("v1beta2", "featureGates: {PartialAdmision: true}", "did you mean PartialAdmission?"),
         ("v1beta1", "waitForPodsReady: {enabled: true}", "enabled"),
@@ -108,6 +113,37 @@ def test_settings_without_meaning_are_named(configure):
 def test_refused_by_name(configure, version, text, named):
     with pytest.raises(UsageError, match=f"config.yaml: .*{re.escape(named)}"):
         configure(text, version)
+
+
+CERTIFICATE = ForThisRun(["127.0.0.1"])
+AES_256 = "cipherSuites: [TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384, TLS_RSA_WITH_AES_128_CBC_SHA]"
+
+
+@pytest.mark.parametrize(
+    ("text", "version", "cipher", "curve", "accepted"),
+    [
+        ("", "TLSv1_2", "AES128", "", True),
+        ("tls: {minVersion: VersionTLS13}", "TLSv1_2", "ALL", "", False),
+        ("tls: {minVersion: VersionTLS13}", "TLSv1_3", "ALL", "", True),
+        ("tls: {minVersion: VersionTLS13}\nfeatureGates: {TLSOptions: false}", "TLSv1_2", "ALL", "", True),
+        (f"tls: {{{AES_256}}}", "TLSv1_2", "AES128", "", False),
+        (f"tls: {{{AES_256}}}", "TLSv1_2", "AES256", "", True),
+        ("tls: {cipherSuites: [TLS_AES_128_GCM_SHA256]}", "TLSv1_2", "ALL", "", False),
+        ("tls: {curvePreferences: [4588, 29]}", "TLSv1_3", "ALL", "X25519", True),
+        ("tls: {curvePreferences: [4588, 29]}", "TLSv1_3", "ALL", "secp384r1", False),
+    ],
+)
+async def test_a_listener_offers_no_more_than_tls_allows(configure, text, version, cipher, curve, accepted):
+    tls = await ServingTls.open(CERTIFICATE, settings_for(configure(text), Launch()).tls)
+    client = ssl.create_default_context(cadata=tls.authority.decode())
+    client.maximum_version = ssl.TLSVersion[version]
+    client.set_ciphers(cipher)
+    if curve:
+        client.set_ecdh_curve(curve)
+    async with await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", ssl=tls.context) as server:
+        with nullcontext() if accepted else pytest.raises((ssl.SSLError, ConnectionResetError)):
+            _, writer = await asyncio.open_connection(*server.sockets[0].getsockname(), ssl=client)
+            writer.close()
 
 
 def test_each_gate_has_one_meaning_and_is_in_the_manual():

@@ -86,7 +86,7 @@ async def serving_probes(cluster: Cluster, settings: Settings, more: Sequence[Ro
 @asynccontextmanager
 async def _metrics_tls(settings: Settings) -> AsyncIterator[ssl.SSLContext]:
     folder = settings.metrics_certificates
-    tls = await ServingTls.open(FromFolder(folder) if folder else ForThisRun(["localhost", "127.0.0.1"]))
+    tls = await ServingTls.open(FromFolder(folder) if folder else ForThisRun(["localhost", "127.0.0.1"]), settings.tls)
     reloading = asyncio.create_task(tls.keep_current())
     try:
         yield tls.context

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ssl
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -32,6 +33,16 @@ class WebhookSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TlsPolicy:
+    """What a listener offers, in OpenSSL's names. What is left empty is as Python has it."""
+
+    minimum_version: ssl.TLSVersion = ssl.TLSVersion.TLSv1_2
+    ciphers: Sequence[str] = ()
+    """For TLS 1.2. Those of 1.3 cannot be chosen."""
+    curve: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     """An address is `host:port`. Without a host, it is every interface in a cluster and loopback outside one."""
 
@@ -44,6 +55,8 @@ class Settings:
     metrics_certificates: Path | None = None
     """A folder with `tls.crt` and `tls.key` for that. By default we issue one."""
     webhooks: WebhookSettings = field(default_factory=WebhookSettings)
+    tls: TlsPolicy = field(default_factory=TlsPolicy)
+    """For webhooks and metrics."""
     election: Election | None = field(default_factory=Election)
     """With None, every part runs at once, so there must be only one replica."""
     field_manager: str = ""

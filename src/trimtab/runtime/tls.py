@@ -19,12 +19,14 @@ from trimtab.kube.model import decode
 from trimtab.kube.resource import Key, ObjectMeta, now
 from trimtab.runtime import certificates
 from trimtab.runtime.logs import get_logger
+from trimtab.runtime.settings import TlsPolicy
 
 log = get_logger("tls")
 
 ROTATED = "trimtab.dev/rotated"
 HOSTS = "trimtab.dev/hosts"
 TRUST_SPREADS_SECONDS = 2
+_USUAL = TlsPolicy()
 
 Pem = dict[str, bytes]
 """The files of a TLS Secret: `tls.crt`, `tls.key` and perhaps `ca.crt`."""
@@ -126,19 +128,22 @@ class InSecret:
 class ServingTls:
     """A TLS context whose certificate can change while it is in use: `await ServingTls.open(source)`."""
 
-    def __init__(self, source: CertificateSource, pem: Pem, client_authority: str) -> None:
+    def __init__(self, source: CertificateSource, pem: Pem, policy: TlsPolicy, client_authority: str) -> None:
         self.authority = _authority(pem)
         """What clients must trust."""
         self._source = source
         self._pem = pem
+        self._policy = policy
         self._client_authority = client_authority
-        self.context = self._current = serving_context(pem, self._client_authority)
+        self.context = self._current = serving_context(pem, self._client_authority, self._policy)
         self.context.sni_callback = self._choose
 
     @classmethod
-    async def open(cls, source: CertificateSource, *, client_authority: str = "") -> ServingTls:
+    async def open(
+        cls, source: CertificateSource, policy: TlsPolicy = _USUAL, *, client_authority: str = ""
+    ) -> ServingTls:
         """With `client_authority`, in PEM, a client may show a certificate, which must then come from it."""
-        return cls(source, await source.read(), client_authority)
+        return cls(source, await source.read(), policy, client_authority)
 
     async def keep_current(self, announce: Callable[[], Awaitable[None]] | None = None) -> None:
         """Follows the source for ever. `announce` publishes a new `authority` before its certificate is served."""
@@ -147,7 +152,7 @@ class ServingTls:
             try:
                 if (pem := await self._source.read()) == self._pem:
                     continue
-                context = serving_context(pem, self._client_authority)
+                context = serving_context(pem, self._client_authority, self._policy)
             except (UsageError, KubeError) as error:  # as between the writing of a certificate and of its key
                 log.warning("the certificate stays as it was", error=str(error))
                 continue
@@ -163,9 +168,14 @@ class ServingTls:
         connection.context = self._current
 
 
-def serving_context(pem: Pem, client_authority: str = "") -> ssl.SSLContext:
+def serving_context(pem: Pem, client_authority: str = "", policy: TlsPolicy = _USUAL) -> ssl.SSLContext:
     """Raises UsageError."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = policy.minimum_version
+    if policy.ciphers:
+        context.set_ciphers(":".join(policy.ciphers))
+    if policy.curve:
+        context.set_ecdh_curve(policy.curve)
     with tempfile.NamedTemporaryFile() as file:  # `ssl` loads a key only from a file
         file.write(pem["tls.key"] + b"\n" + pem["tls.crt"])
         file.flush()

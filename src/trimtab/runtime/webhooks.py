@@ -188,7 +188,7 @@ async def serving_webhooks(operator: Operator, cluster: Cluster) -> AsyncIterato
         source = InSecret(cluster.client, secret, hosts, settings.rotate_after)
     else:
         source = ForThisRun([reachable_at])
-    tls = await persistently("get the webhook certificate", partial(ServingTls.open, source))
+    tls = await persistently("get the webhook certificate", partial(ServingTls.open, source, operator.settings.tls))
     registered = _Registrations()
     server = WebhookServer(by_path(operator.webhooks), operator.converted_kinds, cluster, registered.forget)
     async with listening("webhooks", server.respond, host, port, tls.context) as port:

@@ -14,7 +14,7 @@ HONOURED = _gates(
     True,
     """
     AdmissionFairSharing FinishOrphanedWorkloads LocalQueueMetrics MetricForWorkloadCreationLatency MetricsForCohorts
-    QuotaCheckStrategy VisibilityOnDemand
+    QuotaCheckStrategy TLSOptions VisibilityOnDemand
     AssignQueueLabelsForPods ElasticJobsViaWorkloadSlices PartialAdmission ReclaimablePods TopologyAwareScheduling
     TASFailedNodeReplacement TASFailedNodeReplacementFailFast TASProfileMixed TASReplaceNodeOnNodeTaints
     TASReplaceNodeOnPodTermination
@@ -64,7 +64,7 @@ WITHOUT_MEANING = frozenset(
         RemoveFinalizersWithStrictPatch SanitizePodSets SchedulerLongRequeueInterval SchedulingEquivalenceHashing
         SkipAncestorCheckForDeletedWorkloads TASCacheNodeMatchResults TASCacheTopologyTree TASCachingRemainingResources
         TASAssignmentsEncodingByHostnamePrefix TASRecomputeAssignmentWithinSchedulingCycle
-        SparkApplicationIntegration TLSOptions VectorizedResourceRequests WorkloadRequestUseMergePatch
+        SparkApplicationIntegration VectorizedResourceRequests WorkloadRequestUseMergePatch
         MultiKueueBatchJobWithManagedBy ProvisioningACC
         """,
     )

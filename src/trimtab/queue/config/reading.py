@@ -97,8 +97,5 @@ def _unimplemented(file: File) -> Iterator[str]:
         "metrics.customLabels": file.metrics.custom_labels,
         "health.readinessEndpointName": file.health.readiness_endpoint_name.strip("/") not in ("", "readyz"),
         "health.livenessEndpointName": file.health.liveness_endpoint_name.strip("/") not in ("", "healthz"),
-        "tls.minVersion": file.tls.min_version not in ("", "VersionTLS12"),
-        "tls.cipherSuites": file.tls.cipher_suites,
-        "tls.curvePreferences": file.tls.curve_preferences,
     }
     return (f"{name}: only the default is implemented" for name, asked in asked_for.items() if asked)

@@ -13,6 +13,7 @@ from trimtab.kube.model import Json, Model
 from trimtab.kube.names import dns_label_fault, dns_subdomain_fault, label_value_fault, qualified_name_fault
 from trimtab.kube.quantity import Quantity
 from trimtab.kube.selectors import LabelSelector, Requirement
+from trimtab.queue.config.tls import CURVES, is_suite
 
 Natural = Annotated[int, Meta(ge=0, lt=2**31)]
 Port = Annotated[int, Meta(ge=0, le=65535)]
@@ -90,9 +91,16 @@ class Controllers(Section):
 
 
 class Tls(Section):
-    min_version: str = ""
+    min_version: Literal["", "VersionTLS12", "VersionTLS13"] = ""
     cipher_suites: tuple[str, ...] = ()
     curve_preferences: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in self.cipher_suites:
+            if not is_suite(name):
+                raise ValueError(f"there is no cipher suite {name!r}")
+        if self.curve_preferences and CURVES.keys().isdisjoint(self.curve_preferences):
+            raise ValueError(f"curvePreferences must include one of {sorted(CURVES)}")
 
 
 class ClientConnection(Section):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ssl
 from collections.abc import Iterable
 from pathlib import Path
 
-from trimtab import Controller, Election, Launch, Part, Rate, Settings, WebhookSettings, get_logger
+from trimtab import Controller, Election, Launch, Part, Rate, Settings, TlsPolicy, WebhookSettings, get_logger
 from trimtab.queue.config import DEFAULT_NAMESPACE, Configuration, load
+from trimtab.queue.config.tls import CURVES, SUITES
 
 LEASE = "c1f6bfd2.kueue.x-k8s.io"
 """Kueue's own, so that the two never act at once."""
@@ -34,9 +36,24 @@ def settings_for(config: Configuration, launch: Launch) -> Settings:
         secure_metrics=metrics != "0" and (launch.in_cluster or not metrics.startswith(_LOOPBACK)),
         metrics_certificates=_supplied(config, launch, METRICS_CERTIFICATES),
         webhooks=_webhooks(config, launch),
+        tls=tls_policy(config),
         election=_election(config, launch),
         field_manager=FIELD_MANAGER,
         write_rate=Rate(client.qps, max(1, client.burst)) if client.qps > 0 else None,
+    )
+
+
+def tls_policy(config: Configuration) -> TlsPolicy:
+    if not config.enabled("TLSOptions"):
+        return TlsPolicy()
+    section = config.file.tls
+    ciphers = tuple(SUITES[name] for name in section.cipher_suites if name in SUITES)
+    only_newest = section.min_version == "VersionTLS13" or (section.cipher_suites and not ciphers)
+    return TlsPolicy(
+        minimum_version=ssl.TLSVersion.TLSv1_3 if only_newest else ssl.TLSVersion.TLSv1_2,
+        ciphers=ciphers,
+        # Python's `ssl` takes one curve or all.
+        curve=next((name for number, name in CURVES.items() if number in section.curve_preferences), ""),
     )
 
 

@@ -11,6 +11,7 @@ from trimtab.kube.builtin.core import ConfigMap, Service
 from trimtab.kube.resource import Resource
 from trimtab.kube.transport import is_loopback
 from trimtab.queue.config import Configuration
+from trimtab.queue.config.settings import tls_policy
 from trimtab.queue.visibility.api import VisibilityApi
 from trimtab.queue.visibility.callers import FrontProxy
 from trimtab.queue.visibility.lineup import Lineup
@@ -48,7 +49,7 @@ async def serve(config: Configuration, cluster: Cluster) -> None:
 async def _listening(config: Configuration, cluster: Cluster, lineup: Lineup, proxy: FrontProxy) -> AsyncIterator[None]:
     section, in_cluster = config.file.visibility_server, cluster.client.credentials.in_cluster
     address = f"{section.bind_address}:{section.bind_port or (DEFAULT_PORT if in_cluster else 0)}"
-    tls = await ServingTls.open(ForThisRun(["localhost"]), client_authority=proxy.authority)
+    tls = await ServingTls.open(ForThisRun(["localhost"]), tls_policy(config), client_authority=proxy.authority)
     respond = VisibilityApi(cluster, lineup, proxy).respond
     async with AsyncExitStack() as stack:
         listener = listening("the visibility API", respond, *bind_address(address, in_cluster), tls.context)
