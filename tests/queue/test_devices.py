@@ -154,6 +154,8 @@ def test_an_extended_resource_shares_the_quota_of_its_class(charge):
         ("device.attributes.exists(domain, values, 'model' in values && domain.split('.')[0] == 'other')", True),
         ("[1, 3].isSorted() && [1, 3].sum() == 4 && [1, 3].max() == 3 && [3, 1].sort()[0] == 1", True),
         ("'x.attributes[y]'.size() == 15 && device.driver.indexOf('.') == 3", True),
+        ("device.attributes['other.example'].model.find('([0-9])(?P<more>[0-9(]+)') == '100'", True),
+        ("'1g.5gb'.findAll('[0-9]') == ['1', '5'] && '1g.5gb'.findAll('g', 1) == ['g'] && 'a'.find('b') == ''", True),
         ("device.allowMultipleAllocations", False),
     ],
 )
@@ -168,6 +170,7 @@ def test_selectors_have_the_functions_of_kubernetes(expression, expected):
     [
         ("device.driver", "neither true nor false"),
         ("quantity('1500m').asInteger() == 2", "1500m is not an integer"),
+        ("'a'.find('(') == ''", "regular expression"),
         ("semver('1.2').major() == 1", "not a semantic version"),
         ("lists.range(1000).all(a, lists.range(1000).all(b, true))", "budget exceeded"),
     ],

@@ -13,9 +13,10 @@ from trimtab.queue.devices.kinds import Device
 if TYPE_CHECKING:
     from cel_expr_python import cel
 
-_EXTENSIONS = ("bindings", "optional", "strings", "lists", "sets", "two-var-comprehensions")
+_EXTENSIONS = ("bindings", "optional", "strings", "lists", "sets", "two-var-comprehensions", "regex")
 _STRING = r""" "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' """
 _STRING_OR_DOMAIN = re.compile(rf"{_STRING} | (\. \s* (?:attributes|capacity)) \s* \[ ([^][?]+) \]", re.VERBOSE)
+_LITERAL_OR_GROUP = re.compile(r"(\\. | \[ (?:\\.|[^]\\])* \]) | \( (?: \?P?<\w+> | (?!\?) )", re.VERBOSE)
 
 
 class SelectorError(Exception):
@@ -57,16 +58,32 @@ def compiled(expression: str) -> cel.Expression:
 def _environment() -> cel.Env:
     from cel_expr_python import cel
 
+    methods = METHODS | {
+        "find": (["string string"], lambda text, pattern: next(iter(_find_all(text, pattern)), "")),
+        "findAll": (["string string", "string string int"], _find_all),
+    }
+
     def overload(name: str, form: str, is_member: bool) -> cel.Overload:
         parameters = [getattr(cel.Type, each.upper()) for each in form.split()]
-        return cel.Overload(f"{name} {form}", cel.Type.DYN, parameters, is_member, (FUNCTIONS | METHODS)[name][1])
+        return cel.Overload(f"{name} {form}", cel.Type.DYN, parameters, is_member, (FUNCTIONS | methods)[name][1])
 
     functions = [
-        cel.FunctionDecl(name, [overload(name, form, name in METHODS) for form in forms])
-        for name, (forms, _) in (FUNCTIONS | METHODS).items()
+        cel.FunctionDecl(name, [overload(name, form, name in methods) for form in forms])
+        for name, (forms, _) in (FUNCTIONS | methods).items()
     ]
     config = cel.NewEnvConfigFromYaml(f"extensions: {[{'name': name} for name in _EXTENSIONS]}")
     return cel.NewEnv(config=config, variables={"device": cel.Type.DYN}, functions=functions)
+
+
+def _find_all(text: str, pattern: str, limit: int = -1) -> list[str]:
+    """Through the library's RE2, since Python's `re` has another syntax and can take exponential time."""
+    whole_matches = _LITERAL_OR_GROUP.sub(lambda it: it[1] or "(?:", pattern)
+    found = (
+        compiled("regex.extractAll(device[0], device[1])").eval(data={"device": [text, whole_matches]}).plain_value()
+    )
+    if not isinstance(found, list):
+        raise ValueError(found)
+    return found if limit < 0 else found[:limit]
 
 
 def _as_variable(driver: str, device: Device) -> Json:
