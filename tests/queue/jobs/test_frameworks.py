@@ -118,6 +118,16 @@ async def test_a_train_job_waits_for_its_runtime_and_can_be_evicted_without_it(t
     assert is_suspended(team.get("TrainJob", "a"))
 
 
+async def test_a_child_is_suspended_when_its_parent_loses_its_quota(team):
+    parent = team.set_up().submit("JobSet", "a", SAMPLES["JobSet"].spec)
+    await team.workload("Admitted")
+    owner = {"apiVersion": parent["apiVersion"], "kind": "JobSet", "name": "a", "uid": parent["metadata"]["uid"]}
+    team.create("Job", "child", {"template": pod()}, ownerReferences=[owner | {"controller": True}])
+    await consistently(lambda: team.get("Job", "child")["spec"]["suspend"], equals=False, seconds=0.3)
+    team.stop_queue("HoldAndDrain")
+    await eventually(lambda: team.get("Job", "child")["spec"]["suspend"])
+
+
 async def test_an_autoscaled_ray_job_follows_its_cluster(team):
     cluster = RAY_CLUSTER | {"enableInTreeAutoscaling": True}
     spec = {"shutdownAfterJobFinishes": True, "submissionMode": "HTTPMode", "rayClusterSpec": cluster}

@@ -5,6 +5,7 @@ import pytest
 from tests.queue.jobs.samples import pod
 from tests.queue.jobs.site import KUEUE, ZONE, Team, complaints, install_frameworks, queue_operator
 from trimtab.kube.errors import KubeError
+from trimtab.queue.jobs.pods.group import MOST_OWNERS
 from trimtab.testing import consistently, eventually
 
 LWS = "leaderworkerset.sigs.k8s.io/"
@@ -71,14 +72,61 @@ async def test_a_group_keeps_its_quota_until_its_pods_have_stopped_and_replaceme
     await eventually(lambda: started(team), equals=["c", "d"])
 
 
-async def test_deleted_members_that_nobody_replaces_do_not_stay_terminating(team):
+async def start_group(team, names):
     team.set_up()
+    for name in names:
+        join(team, name, len(names))
+    await eventually(lambda: started(team), equals=list(names))
+
+
+async def test_evicted_members_that_nobody_replaces_do_not_stay_terminating(team):
+    await start_group(team, "ab")
+    team.stop_queue("HoldAndDrain")
+    await eventually(lambda: team.list("Pod") + team.list("Workload"), equals=[], timeout=90)
+
+
+async def test_a_group_that_is_deleted_whole_takes_its_workload_along_and_can_be_submitted_again(team):
+    await start_group(team, "ab")
+    for name in "ab":
+        team.delete("Pod", name)
+    await eventually(lambda: team.list("Pod"), equals=[])
+    assert team.list("Workload") == []
     for name in "ab":
         join(team, name)
     await eventually(lambda: started(team), equals=["a", "b"])
+
+
+async def test_a_member_that_has_succeeded_goes_when_deleted_and_still_counts(team):
+    await start_group(team, "abc")
     for name in "ab":
+        team.report("Pod", name, {"phase": "Succeeded"})
         team.delete("Pod", name)
-    await eventually(lambda: team.list("Pod") + team.list("Workload"), equals=[], timeout=90)
+        await eventually(lambda name=name: not team.exists("Pod", name))
+    join(team, "surplus", 3)
+    await eventually(lambda: not team.exists("Pod", "surplus"))
+    status = (await team.workload("Admitted"))["status"]
+    assert [each["count"] for each in status["reclaimablePods"]] == [2]
+    assert "WaitingForReplacementPods" not in [each["type"] for each in status["conditions"]]
+    team.report("Pod", "c", {"phase": "Succeeded"})
+    finished = (await team.workload("Finished"))["status"]["conditions"]
+    assert "3 of its 3 pods succeeded" in [each["message"] for each in finished]
+
+
+async def test_a_large_group_keeps_its_workload_when_the_pods_that_own_it_go(team):
+    names = [f"p{number:03}" for number in range(MOST_OWNERS + 2)]
+    team.set_up({"cpu": len(names)})
+    for name in names:
+        join(team, name, len(names))
+    await eventually(lambda: started(team), equals=names, timeout=120)
+    owners = [each["name"] for each in (await team.workload("Admitted"))["metadata"]["ownerReferences"]]
+    assert len(owners) == MOST_OWNERS
+    for name in owners:
+        team.report("Pod", name, {"phase": "Succeeded"})
+        team.delete("Pod", name)
+    await eventually(lambda: len(team.list("Pod")), equals=2, timeout=120)
+    for name in started(team):
+        team.report("Pod", name, {"phase": "Succeeded"})
+    await team.workload("Finished")
 
 
 async def test_a_deleted_server_that_exits_cleanly_is_replaced(team):

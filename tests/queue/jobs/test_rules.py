@@ -21,6 +21,7 @@ from trimtab.queue.jobs.frameworks.ray import RayCluster
 from trimtab.queue.jobs.frameworks.spark import SparkApplication
 from trimtab.queue.jobs.placement import Contradiction, restore
 from trimtab.queue.jobs.pods.roster import Member, Roster
+from trimtab.queue.jobs.pods.successes import NONE, Successes
 from trimtab.queue.jobs.podsets import pod_sets
 from trimtab.queue.jobs.workloads import workload_name
 
@@ -76,6 +77,8 @@ def test_indexes_are_counted_once(spans, bound):
 def member(number, role, phase, gated, deleting, scheduled):
     metadata = {
         "name": f"p{number}",
+        "uid": f"u{number}",
+        "finalizers": [keys.POD_FINALIZER],
         "annotations": {keys.ROLE_HASH: role},
         "creationTimestamp": "2025-01-01T00:00:00Z",
     }
@@ -101,6 +104,16 @@ def test_a_roster_accounts_for_every_pod_and_starts_none_beyond_the_quota(descri
         using = sum(each.role == role and not each.gated and not each.lost for each in members)
         waiting = sum(each.role == role and each.gated and not each.lost for each in members)
         assert sum(each.role == role for each in roster.startable) == max(min(count - using, waiting), 0)
+
+
+def test_a_success_that_is_recorded_but_not_yet_let_go_is_not_counted_again():
+    def after(record, members):
+        return Successes.of(convert(record.patch_adding(members), Workload))
+
+    first, second, third = (member(number, "main", "Succeeded", False, True, True) for number in range(3))
+    record = after(NONE, [first, second])
+    assert [record.covers(each) for each in (first, second, third)] == [True, True, False]
+    assert after(record, [third]).counts == {"main": 3}
 
 
 def slice_of(name, replaces="", condition=None):

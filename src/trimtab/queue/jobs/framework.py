@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -50,7 +51,7 @@ class Outcome:
     message: str = ""
 
 
-class Framework(Document):
+class Framework(Document, ABC):
     """One job, as its framework understands it: `class Render(Framework, api="studio.example/v1")`.
 
     A subclass must give `roles`. The class attributes cover the usual shape of the rest, and each method can be
@@ -98,8 +99,9 @@ class Framework(Document):
         self.config = config
         self._read = read
 
+    @abstractmethod
     def roles(self) -> Iterable[Role]:
-        raise NotImplementedError
+        """Its sets of pods, always in the same order."""
 
     @property
     def exempt(self) -> bool:

@@ -46,8 +46,8 @@ def collect(modules: Sequence[ModuleType]) -> Plugged:
         elif isinstance(offer, Controller | Webhook | Task | Route):
             plugged.parts.append(offer)
         elif isinstance(offer, type) and issubclass(offer, Framework):
-            if offer.roles is Framework.roles:
-                raise UsageError(f"the framework {offer.name} does not define roles()")
+            if lacking := ", ".join(f"{method}()" for method in sorted(offer.__abstractmethods__)):
+                raise UsageError(f"the framework {offer.name} does not define {lacking}")
             plugged.frameworks.append(offer)
     return plugged
 

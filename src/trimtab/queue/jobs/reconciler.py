@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from trimtab import Cache, Conflict, Context, Controller, Json, Key, Priority, Stalled, Watch, by_owner, replace
+from trimtab import Cache, Conflict, Context, Controller, Json, Key, Priority, Resource, Stalled, Watch, replace
 from trimtab.kube.builtin.core import Namespace
 from trimtab.kube.diff import merge_patch
 from trimtab.kube.model import plain
@@ -69,17 +69,17 @@ class JobPass(Lifecycle):
             except OwnerGone:
                 return False
             if ancestor:
-                await self._follow_parent(self.ctx.lookup(by_owner(Workload), ancestor.uid))
+                await self._follow(ancestor)
             elif integrations.wants(obj.metadata):
                 return True
         for workload in ours:
             await workloads.discard(self.ctx, workload)
         return False
 
-    async def _follow_parent(self, parents: Iterable[Workload]) -> None:
+    async def _follow(self, ancestor: Resource) -> None:
         """A child runs on its ancestor's quota, and so only while there is some."""
-        live = [workload for workload in parents if not states.is_finished(workload)]
-        if self.running and not any(map(states.is_admitted, live)) and await self._edit(lambda job: job.stop(())):
+        unbacked = self.running and not workloads.has_admitted(self.ctx, ancestor)
+        if unbacked and await self._edit(lambda job: job.stop(())):
             self.event("Suspended", "The job that it belongs to is not admitted")
 
     async def _reconcile(self, owned: Sequence[Workload]) -> None:

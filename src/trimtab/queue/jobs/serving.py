@@ -14,6 +14,7 @@ from trimtab.queue.jobs import workloads
 from trimtab.queue.jobs.frameworks.pod import Pod
 from trimtab.queue.jobs.frameworks.serving import Grouped
 from trimtab.queue.jobs.integrations import Integrations, OwnerGone
+from trimtab.queue.jobs.pacing import Pacing
 from trimtab.queue.jobs.podsets import pod_sets
 from trimtab.queue.jobs.reconciler import in_managed_namespace
 from trimtab.queue.jobs.view import JobView
@@ -46,9 +47,10 @@ class ParentPass:
         self.obj = obj
         self.job = job
 
-    async def run(self) -> None:
+    async def run(self, pacing: Pacing) -> None:
         ctx, wanted = self.ctx, pod_sets(self.job)
         groups = {_workload_name(ctx, self.job, group): marks for group, marks in self.job.groups().items()}
+        pacing.begin(self.obj.key, len(groups))
         stale = [workloads.discard(ctx, workload) for workload in ctx.owned(Workload) if workload.name not in groups]
         kept = [self._keep(name, marks, wanted) for name, marks in groups.items()]
         await together([*stale, *kept])
@@ -84,14 +86,17 @@ def parent_controller(integrations: Integrations, kind: type[Grouped]) -> Contro
         watches=[Namespace, *workloads.KINDS_READ],
         rights=[*workloads.RIGHTS, *integrations.rights],
     )
+    pacing = Pacing()
 
     @controller.reconcile
     async def reconcile(obj: JobView, ctx: Context[JobView]) -> None:
+        if pacing.postpones(ctx, obj.key):
+            return
         if not integrations.wants(obj.metadata) or not in_managed_namespace(ctx, integrations.config, obj.namespace):
             return
         job = kind(plain(obj), integrations.config, ctx.get)
         with suppress(OwnerGone):
             if not job.exempt and not await integrations.queued_ancestor(ctx.cluster, obj.metadata):
-                await ParentPass(ctx, obj, job).run()
+                await ParentPass(ctx, obj, job).run(pacing)
 
     return controller

@@ -19,6 +19,7 @@ from trimtab import (
     Priority,
     Resource,
     Right,
+    by_owner,
     now,
     replace,
 )
@@ -52,6 +53,24 @@ def _controller(workload: Workload) -> Iterable[Hashable]:
 
 
 _BY_CONTROLLER = Index(Workload, _controller)
+
+
+def _owners_unless_secure(workload: Workload) -> Iterable[Hashable]:
+    held = keys.IN_USE in workload.metadata.finalizers and not workload.deleting
+    return () if held and _runs(workload) else [owner.uid for owner in workload.metadata.owner_references]
+
+
+_INSECURE = Index(Workload, _owners_unless_secure)
+
+
+def _runs(workload: Workload) -> bool:
+    return states.is_admitted(workload) and not states.is_finished(workload)
+
+
+def has_admitted(ctx: Context[Any], owner: Resource) -> bool:
+    """The pass is woken when that may have changed, but not by the progress of a job, which can have many children."""
+    ctx.lookup(_INSECURE, owner.uid)
+    return any(map(_runs, ctx.cluster.cache.lookup(by_owner(Workload), owner.uid)))
 
 
 def controlled_by(cache: Cache, kind: type[Resource], namespace: str, name: str) -> list[Workload]:
@@ -202,7 +221,7 @@ async def add_owners(ctx: Context[Any], workload: Workload, owners: Sequence[Res
         new = [reference_to(owner) for owner in owners if owner.uid not in known]
         return {"metadata": {"ownerReferences": [*present, *new]}} if new else None
 
-    return await ctx.writer.update_with(workload, patch_for)
+    return await ctx.writer.update_with(workload, patch_for) if patch_for(workload) else workload
 
 
 async def hold(ctx: Context[Any], workload: Workload, message: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from typing import ClassVar, Self
 
@@ -67,17 +68,18 @@ class Grouped(Serving):
         copied = keys.MULTIKUEUE_ORIGIN in self.labels and self.annotations.get(keys.MULTIKUEUE_ORIGIN_UID)
         return copied or self.get("metadata.uid", "")
 
+    @abstractmethod
     def groups(self) -> dict[str, dict[str, str]]:
         """The name of each group, with the annotations that are particular to its Workload."""
-        raise NotImplementedError
 
     @staticmethod
+    @abstractmethod
     def parent_of(pod: Pod) -> str:
-        raise NotImplementedError
+        """The name of the object of this kind that a pod belongs to."""
 
+    @abstractmethod
     def membership(self, pod: Pod) -> tuple[str, dict[str, str]] | None:
         """The group of one of its pods, once that can be told, and the annotations that make the pod a member."""
-        raise NotImplementedError
 
     def change_faults(self, old: Self | None) -> Iterator[str]:
         yield from super().change_faults(old)

@@ -8,6 +8,8 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
+import msgspec
+
 from trimtab import (
     Cache,
     Context,
@@ -33,8 +35,9 @@ from trimtab.queue.jobs.document import Unqueueable
 from trimtab.queue.jobs.framework import Outcome
 from trimtab.queue.jobs.frameworks.pod import Pod, group_name
 from trimtab.queue.jobs.lifecycle import NO_MATCHING_WORKLOAD, WORKLOAD_DELETED, Lifecycle, started_message
+from trimtab.queue.jobs.pacing import Pacing
 from trimtab.queue.jobs.placement import Placement
-from trimtab.queue.jobs.pods import actions
+from trimtab.queue.jobs.pods import actions, successes
 from trimtab.queue.jobs.pods.roster import Member, Roster
 from trimtab.queue.jobs.podsets import pod_sets
 from trimtab.queue.jobs.reconciler import in_managed_namespace
@@ -43,6 +46,8 @@ from trimtab.queue.metrics import History
 
 PATIENCE = timedelta(seconds=20)
 """How long a deleted pod is kept for a replacement to come, which then inherits the group's Workload."""
+MOST_OWNERS = 100
+"""A few keep the Workload from the garbage collector as well as all would, and every write of it carries them."""
 
 
 def _group_of(pod: JobView | None) -> list[Key]:
@@ -64,6 +69,7 @@ class PodGroup(Lifecycle):
         pods = sorted(ctx.cluster.cache.lookup(BY_GROUP, key), key=lambda pod: pod.name)
         self.members = [Member(pod, Pod(plain(pod), config, ctx.get)) for pod in pods]
         self.roster = Roster(kept=self.members)
+        self.departed = successes.NONE
 
     @property
     def first(self) -> Member:
@@ -77,7 +83,6 @@ class PodGroup(Lifecycle):
         if not self.members:
             await self._tend_empty(self.ctx.cluster.cache.get(Workload, self.key))
             return
-        await self._release_overdue()
         workload, prebuilt = self.ctx.get(Workload, self.key.name), bool(self.first.pod.prebuilt_workload)
         try:
             if workload is None:
@@ -85,7 +90,7 @@ class PodGroup(Lifecycle):
             elif _is_for_a_group(workload) or (prebuilt and workload.metadata.controller is None):
                 await self._with_workload(workload, prebuilt)
             else:
-                await self._release(member for member in self.members if member.lost)
+                await self._release(member for member in self.members if member.lost or member.obj.deleting)
                 raise Stalled("WorkloadNameConflict", f"the Workload {workload.name} is not this group's")
         except Stalled as stall:
             self.event(stall.reason, str(stall), warning=True)
@@ -97,20 +102,8 @@ class PodGroup(Lifecycle):
         elif workload and _is_for_a_group(workload):
             await workloads.let_go(self.ctx, workload)
 
-    async def _release_overdue(self) -> None:
-        # A member that has succeeded is how the group knows so, for as long as others are still to do the same.
-        others_remain = not all(member.obj.deleting for member in self.members)
-        overdue = []
-        for member in self.members:
-            deleted = member.obj.metadata.deletion_timestamp
-            if deleted and member.held and not (member.succeeded and others_remain):
-                if (left := deleted + PATIENCE - now()) > timedelta(0):
-                    self.ctx.requeue(after=left)
-                else:
-                    overdue.append(member)
-        await self._release(overdue)
-
     async def _without_workload(self, prebuilt: bool) -> None:
+        await self._release(member for member in self.members if member.obj.deleting)
         if outcome := self._outcome():
             await self.conclude((), outcome)
         elif self.running:
@@ -141,7 +134,7 @@ class PodGroup(Lifecycle):
         wanted = [replace(pod_sets(examples[role])[0], name=role, count=counts[role]) for role in sorted(counts)]
         for fault in validation.shape_faults(wanted, whole=False):
             raise Unqueueable(fault)
-        owners = [workloads.reference_to(member.obj) for member in chosen]
+        owners = [workloads.reference_to(member.obj) for member in chosen[:MOST_OWNERS]]
         labels, marks = self._shared_labels(chosen), {keys.IS_GROUP_WORKLOAD: "true"}
         workload = workloads.compose(self.ctx, first.pod, self.key.name, wanted, owners, labels, marks)
         await together(map(self._dismiss, present[size:]))
@@ -157,30 +150,84 @@ class PodGroup(Lifecycle):
 
     async def _with_workload(self, workload: Workload, prebuilt: bool) -> None:
         first, serving = self.first, self._says(keys.GROUP_SERVING)
-        roster = self.roster = Roster.of(self.members, {each.name: each.count for each in workload.spec.pod_sets})
+        roster = self._take_roll(workload)
         if not prebuilt:
+            if self._is_abandoned(workload):
+                await workloads.discard(self.ctx, workload)
+                await self.release()
+                return
             if not roster.kept or workload.spec.maximum_execution_time_seconds != first.pod.max_seconds:
                 await self.stop(workload, NO_MATCHING_WORKLOAD, "The Workload no longer matches its group")
                 await workloads.discard(self.ctx, workload)
                 return
-            await together(map(self._dismiss, roster.surplus))
         elif not serving and not all(member.lost for member in roster.surplus + roster.strangers):
             await workloads.finish(self.ctx, workload, reasons.OUT_OF_SYNC, "The group does not match it")
             workload = self.ctx.get(Workload, workload.name) or workload
-        await self._release(roster.replaced + [member for member in roster.strangers if member.lost])
+        live = not (states.is_finished(workload) or workload.deleting)
+        if live:  # before any pod goes, which could be its last owner
+            owners = sorted((member.obj for member in roster.kept), key=lambda pod: pod.deleting)
+            workload = await workloads.add_owners(self.ctx, workload, owners[:MOST_OWNERS])
+        await together(map(self._dismiss, () if prebuilt else roster.surplus))
+        await self._release(self._dispensable())
         for member in roster.strangers:
             message = f"The Workload {workload.name} has no place for a pod of this shape"
             self.ctx.cluster.events.emit(member.obj, "ErrWorkloadCompose", message, warning=True)
-        if not (states.is_finished(workload) or workload.deleting):
-            workload = await workloads.add_owners(self.ctx, workload, [member.obj for member in roster.kept])
+        if live:
             if outcome := self._outcome():
                 await self.conclude([workload], outcome)
                 return
+            workload = await self._remember_successes(workload)
             if not prebuilt:
                 workload = await self.ctx.writer.update_status(workload, self._with_vacancies)
             if not (prebuilt and serving):
                 workload = await workloads.follow_labels(self.ctx, first.obj, first.pod, workload)
         await self.advance(workload)
+
+    def _take_roll(self, workload: Workload) -> Roster:
+        try:
+            self.departed = successes.Successes.of(workload)
+        except msgspec.DecodeError as error:
+            self.event(
+                "ErrWorkloadCompose", f"{successes.ANNOTATION} of its Workload is ignored: {error}", warning=True
+            )
+        places = {
+            each.name: max(each.count - self.departed.counts.get(each.name, 0), 0) for each in workload.spec.pod_sets
+        }
+        self.roster = Roster.of((member for member in self.members if not self.departed.covers(member)), places)
+        return self.roster
+
+    def _is_abandoned(self, workload: Workload) -> bool:
+        """Whether all its pods are deleted and have stopped, and no replacement is to be expected."""
+        gone = all(member.obj.deleting and not member.leaving for member in self.members)
+        if not gone or states.is_finished(workload) or self._outcome():
+            return False
+        expected = states.is_evicted(workload) or any(member.obj.metadata.controller for member in self.members)
+        return not expected or all(member.succeeded or self._is_overdue(member) for member in self.members)
+
+    def _is_overdue(self, member: Member) -> bool:
+        if (deleted := member.obj.metadata.deletion_timestamp) is None:
+            return False
+        if (left := deleted + PATIENCE - now()) > timedelta(0):
+            self.ctx.requeue(after=left)
+        return left <= timedelta(0)
+
+    def _dispensable(self) -> list[Member]:
+        """The members that our finalizer need hold no longer."""
+        placeless = self.roster.strangers + self.roster.surplus
+        return [
+            *self.roster.replaced,
+            *(member for member in placeless if member.lost or member.obj.deleting),
+            *(member for member in self.roster.kept if not member.succeeded and self._is_overdue(member)),
+            *filter(self.departed.covers, self.members),
+        ]
+
+    async def _remember_successes(self, workload: Workload) -> Workload:
+        """Lets deleted members go that have succeeded, once the Workload counts them."""
+        due = [member for member in self.roster.kept if member.succeeded and member.obj.deleting]
+        if due := due[: successes.MOST_AT_ONCE]:
+            workload = await self.ctx.writer.patch(workload, self.departed.patch_adding(due))
+            await self._release(due)
+        return workload
 
     def _with_vacancies(self, workload: Workload) -> WorkloadStatus:
         """A group that lacks pods is not given quota."""
@@ -199,8 +246,9 @@ class PodGroup(Lifecycle):
 
     def _outcome(self) -> Outcome | None:
         kept, size = self.roster.kept, self.first.pod.group_size
-        succeeded = sum(member.succeeded for member in kept)
-        given_up = all(member.ended for member in kept) and not all(member.pod.retriable for member in kept)
+        succeeded = self.departed.total + sum(member.succeeded for member in kept)
+        retriable = self.departed.retriable and all(member.pod.retriable for member in kept)
+        given_up = not retriable and all(member.ended for member in kept)
         if self._says(keys.GROUP_SERVING) or not (succeeded >= size or given_up):
             return None
         return Outcome(True, f"{succeeded} of its {size} pods succeeded")
@@ -240,13 +288,13 @@ class PodGroup(Lifecycle):
     @property
     def ready(self) -> bool:
         kept = self.roster.kept
-        complete = bool(kept) and len(kept) >= self.first.pod.group_size
+        complete = bool(kept) and len(kept) + self.departed.total >= self.first.pod.group_size
         return complete and all(member.phase == "Succeeded" or member.pod.ready for member in kept)
 
     def reclaimable(self) -> Mapping[str, int]:
         if not self.members or self._says(keys.GROUP_SERVING):
             return {}
-        return Counter(member.role for member in self.roster.kept if member.succeeded)
+        return Counter(self.departed.counts) + Counter(member.role for member in self.roster.kept if member.succeeded)
 
     async def start(self, workload: Workload, placed: Sequence[Placement]) -> None:
         if workload.status.cluster_name:  # the pods run there, and these stay gated
@@ -302,10 +350,14 @@ def pod_groups(config: Configuration) -> Controller[Workload]:
         while_deleting=True,
         rights=[*workloads.RIGHTS, *lifecycle.rights_on(Pod.view)],
     )
+    pacing = Pacing()
 
     @controller.gone
     async def tend(key: Key, ctx: Context[Workload]) -> None:
-        await PodGroup(ctx, config, key).run()
+        if not pacing.postpones(ctx, key):
+            group = PodGroup(ctx, config, key)
+            pacing.begin(key, len(group.members))
+            await group.run()
 
     @controller.reconcile
     async def reconcile(workload: Workload, ctx: Context[Workload]) -> None:

@@ -25,7 +25,7 @@ class Member:
         self.ended = self.phase in ("Succeeded", "Failed")
         self.succeeded = self.phase == "Succeeded" and pod.annotations.get(keys.GROUP_SERVING) != "true"
         """Its success counts towards the end of its group. A server that exits cleanly has merely stopped."""
-        came_to_nothing = not pod.find("spec.nodeName") or (self.ended and not self.succeeded)
+        came_to_nothing = not self.succeeded and (self.ended or not pod.find("spec.nodeName"))
         self.lost = self.phase == "Failed" or (obj.deleting and came_to_nothing)
         """It will never succeed, so its place is free for a replacement."""
         self.leaving = obj.deleting and not self.lost and not self.ended
