@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, Literal, TypedDict, Unpack
@@ -11,7 +11,7 @@ import msgspec
 
 from trimtab.kube.builtin.cluster import UserInfo
 from trimtab.kube.conversion import converted, upgraded
-from trimtab.kube.model import Json, Model, decode
+from trimtab.kube.model import Json, Model, decode, encode
 from trimtab.kube.resource import R, Resource
 from trimtab.kube.selectors import LabelSelector
 from trimtab.runtime.cache import Cache
@@ -106,12 +106,23 @@ class Review(Generic[R]):
         api = self._kind.api
         if "draft" not in vars(self) or decode(upgraded(api, self._sent), Json) == self.draft:
             return []
-        import jsonpatch
-
         sent = decode(self._sent, Json)
         if api.conversions:
             converted(api, self.draft, sent["apiVersion"].rpartition("/")[2])
-        return list(jsonpatch.make_patch(sent, self.draft).patch)
+        return list(_operations(sent, self.draft))
+
+
+def _operations(old: Json, new: Json, path: str = "") -> Iterator[Json]:
+    """A list that differs is replaced whole. A library's search for the shortest patch costs more than a review."""
+    for name in old | new:
+        before, after = old.get(name), new.get(name)
+        at = f"{path}/{name.replace('~', '~0').replace('/', '~1')}"
+        if name not in new:
+            yield {"op": "remove", "path": at}
+        elif isinstance(before, dict) and isinstance(after, dict):
+            yield from _operations(before, after, at)
+        elif name not in old or encode(before) != encode(after):
+            yield {"op": "add", "path": at, "value": after}
 
 
 class Unreadable(Denied):
@@ -132,7 +143,7 @@ class Webhook(Generic[R]):
     subresources: Sequence[str] = ("",)
     """`""` is the object itself."""
     when: Selection | Callable[[Cache], Selection | None] = field(default_factory=Selection)
-    """A function is asked again when one of `watches` changes. If it returns None, the webhook is not called."""
+    """A function is asked again when one of `watches` changes, but for its status. None means no requests."""
     watches: Sequence[type[Resource]] = ()
     """The kinds that it reads from the cache."""
     skip_own_writes: bool = False

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
 
+from msgspec.structs import replace
 from yarl import URL
 
 from trimtab.kube.builtin.cluster import SelfSubjectReview
@@ -72,9 +73,14 @@ class Webhooks:
     async def maintain(self) -> None:
         """Keeps the certificate and the registrations current."""
         changed = self._registered.outdated
+
+        def notice(old: Resource | None, new: Resource | None) -> None:
+            if not (old and new and _only_status_differs(old.metadata, new.metadata)):
+                changed.set()
+
         with ExitStack() as stack:
             for kind in self._selecting:
-                stack.enter_context(self._cluster.cache.subscribe(kind, lambda old, new: changed.set(), replay=False))
+                stack.enter_context(self._cluster.cache.subscribe(kind, notice, replay=False))
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._tls.keep_current(self._announce_authority))
                 if isinstance(self._target, str) and is_loopback(self._target):
@@ -140,6 +146,11 @@ class Webhooks:
             with suppress(NotFound, Forbidden):  # an earlier run may have had some
                 await client.delete(kind(metadata=ObjectMeta(name=name)))
         self._registered.entries[kind] = entries
+
+
+def _only_status_differs(old: ObjectMeta, new: ObjectMeta) -> bool:
+    """A kind without generations gives no way to tell."""
+    return bool(new.generation) and replace(old, resource_version=new.resource_version) == new
 
 
 async def _answers(url: URL) -> bool:

@@ -52,6 +52,10 @@ async def test_while_it_is_down_only_what_needs_a_review_is_refused(plane, team)
     team.create("Pod", "free", pod()["spec"])
     team.patch("Job", "free", metadata={"labels": {"app": "edited"}})
     team.patch("Job", "running", spec={"activeDeadlineSeconds": 600})
+    team.patch("Pod", "deleted", metadata={"annotations": {"example.com/address": "10.0.0.1"}})
+    for labels in ({QUEUE: "other"}, {QUEUE: None}, {f"{KUEUE}priority-class": "high"}):
+        with pytest.raises(KubeError, match="failed calling webhook"):
+            team.patch("Pod", "deleted", metadata={"labels": labels})
     held = JOB | {"suspend": True}
     team.submit("Job", "held", held)
     with pytest.raises(KubeError, match="failed calling webhook"):

@@ -85,7 +85,7 @@ def member(number, role, phase, gated, deleting, scheduled):
     metadata |= {"deletionTimestamp": "2025-01-01T00:00:00Z"} if deleting else {}
     spec = {"schedulingGates": [{"name": keys.ADMISSION_GATE}]} if gated else {"nodeName": "n"} if scheduled else {}
     data = {"metadata": metadata, "spec": spec, "status": {"phase": "Pending" if gated else phase}}
-    return Member(convert(data, Pod.view), Pod(data, CONFIG, None))
+    return Member(convert(data, Pod.view), CONFIG)
 
 
 pods = st.tuples(

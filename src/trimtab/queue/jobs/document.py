@@ -41,10 +41,12 @@ class Document:
         """What is there, or None."""
         node: Any = self.data
         for step in _steps(path):
-            if isinstance(step, int):
-                node = node[step] if isinstance(node, list) and step < len(node) else None
+            if isinstance(node, dict):
+                node = node.get(step)
+            elif isinstance(node, list) and isinstance(step, int) and step < len(node):
+                node = node[step]
             else:
-                node = node.get(step) if isinstance(node, dict) else None
+                return None
         return node
 
     def get(self, path: str, default: T) -> T:

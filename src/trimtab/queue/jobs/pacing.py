@@ -11,7 +11,7 @@ from trimtab import Context, Key
 
 FEW = 50
 SECONDS_PER_PART = 0.0004
-"""About ten times what a pass spends on one."""
+"""Many times what a pass spends on one."""
 
 
 class Pacing:

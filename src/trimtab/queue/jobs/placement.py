@@ -13,7 +13,7 @@ from trimtab.queue.config import Configuration
 from trimtab.queue.jobs.document import Document
 
 MAPS = ("metadata.labels", "metadata.annotations", "spec.nodeSelector")
-_OURS = (keys.WORKLOAD, keys.SLICE_NAME, keys.POD_SET, keys.LOCAL_QUEUE_NAME, keys.CLUSTER_QUEUE_NAME)
+ORIGIN_KEYS = (keys.WORKLOAD, keys.SLICE_NAME, keys.POD_SET, keys.LOCAL_QUEUE_NAME, keys.CLUSTER_QUEUE_NAME)
 """Overwritten, since a job that was copied from a running one has those of the original."""
 
 
@@ -132,7 +132,7 @@ def _add_check_updates(placement: Placement, workload: Workload) -> None:
 
 def _refuse_contradictions(present: Mapping[str, str], added: Mapping[str, str], where: str) -> None:
     for key, value in added.items():
-        if present.get(key, value) != value and key not in _OURS:
+        if present.get(key, value) != value and key not in ORIGIN_KEYS:
             raise Contradiction(f"the admission needs {key}={value}, but {where} has {key}={present[key]}")
 
 

@@ -45,9 +45,8 @@ def pod_set(job: Framework, role: Role) -> PodSet:
 def _storable(template: Document, spec_only: bool) -> Json:
     """A copy that the schema of a Workload accepts, which is stricter than that of a pod."""
     copy = Document({"spec": plain(template.mapping("spec"))}, template.origin)
-    if not spec_only:
-        copy.merge("metadata.labels", template.labels)
-        copy.merge("metadata.annotations", template.annotations)
+    marks = {} if spec_only else {"labels": template.labels, "annotations": template.annotations}
+    copy.merge("metadata", {field: entries for field, entries in marks.items() if entries})
     if not copy.sequence("spec.containers"):
         raise Unqueueable(f"{template.path('spec.containers')} must list a container")
     for container in containers(copy):

@@ -95,9 +95,13 @@ class JobWebhooks:
             return "true"
         return " || ".join(carries("labels", keys.QUEUE_NAME, obj) for obj in ("object", "oldObject"))
 
+    def has_changed(self) -> str:
+        """CEL for whether an update could be refused."""
+        return f"{_METADATA_CHANGED} || {self.kind.spec_changed}"
+
     def _updates(self) -> Selection:
-        changed = f"{_METADATA_CHANGED} || {self.kind.spec_changed}"
-        return Selection(self.config.managed_namespaces, conditions={"queued": self.is_queued(), "changed": changed})
+        conditions = {"queued": self.is_queued(), "changed": self.has_changed()}
+        return Selection(self.config.managed_namespaces, conditions=conditions)
 
     async def _submitted(self, review: Review[JobView]) -> None:
         job = self.kind(review.draft, self.config, review.cluster.cache.get)

@@ -50,7 +50,6 @@ def group_name(labels: dict[str, str], annotations: dict[str, str]) -> str:
 class Pod(Framework, api="v1", name="pod"):
     ready_condition = "Ready"
     is_whole = False
-    spec_changed = "false"
 
     def roles(self) -> Iterator[Role]:
         yield Role(MAIN_POD_SET, "", index_label=keys.POD_INDEX, spec_only=True)

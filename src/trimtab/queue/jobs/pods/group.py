@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -63,21 +64,20 @@ def _is_for_a_group(workload: Workload) -> bool:
 
 
 class PodGroup(Lifecycle):
-    def __init__(self, ctx: Context[Any], config: Configuration, key: Key) -> None:
+    def __init__(self, ctx: Context[Any], config: Configuration, key: Key, members: list[Member]) -> None:
         super().__init__(ctx, config)
         self.key = key
-        pods = sorted(ctx.cluster.cache.lookup(BY_GROUP, key), key=lambda pod: pod.name)
-        self.members = [Member(pod, Pod(plain(pod), config, ctx.get)) for pod in pods]
+        self.members = members
         self.roster = Roster(kept=self.members)
         self.departed = successes.NONE
 
-    @property
+    @cached_property
     def first(self) -> Member:
         """The member whose labels and annotations speak for the group."""
         return next((member for member in self.members if not member.lost), self.members[0])
 
     def _says(self, annotation: str) -> bool:
-        return self.first.pod.annotations.get(annotation) == "true"
+        return self.first.obj.metadata.annotations.get(annotation) == "true"
 
     async def run(self) -> None:
         if not self.members:
@@ -122,7 +122,7 @@ class PodGroup(Lifecycle):
         present = sorted((each for each in self.members if not each.lost), key=lambda member: member.seniority)
         if not present:
             return
-        if any((each.pod.queue, each.pod.group_size) != (first.pod.queue, size) for each in present):
+        if any(each.terms != first.terms for each in present):
             raise Unqueueable(f"the pods of {self.key.name} differ in {keys.QUEUE_NAME} or {keys.GROUP_TOTAL}")
         fast = self._says(keys.GROUP_FAST_ADMISSION)
         if len(present) < size and not fast:
@@ -130,8 +130,8 @@ class PodGroup(Lifecycle):
             return
         chosen = present[:size]
         counts = {first.role: size} if fast else Counter(member.role for member in chosen)
-        examples = {member.role: member.pod for member in reversed([first] if fast else chosen)}
-        wanted = [replace(pod_sets(examples[role])[0], name=role, count=counts[role]) for role in sorted(counts)]
+        examples = {member.role: member for member in reversed([first] if fast else chosen)}
+        wanted = [replace(pod_sets(examples[role].pod)[0], name=role, count=counts[role]) for role in sorted(counts)]
         for fault in validation.shape_faults(wanted, whole=False):
             raise Unqueueable(fault)
         owners = [workloads.reference_to(member.obj) for member in chosen[:MOST_OWNERS]]
@@ -143,7 +143,7 @@ class PodGroup(Lifecycle):
     def _shared_labels(self, members: Sequence[Member]) -> dict[str, str]:
         labels: dict[str, str] = {}
         for key in self.config.label_keys_to_copy:
-            for value in (member.pod.labels[key] for member in members if key in member.pod.labels):
+            for value in (own[key] for member in members if key in (own := member.obj.metadata.labels)):
                 if labels.setdefault(key, value) != value:
                     raise Unqueueable(f"the pods of {self.key.name} differ in {key}, which their Workload is to carry")
         return labels
@@ -247,7 +247,7 @@ class PodGroup(Lifecycle):
     def _outcome(self) -> Outcome | None:
         kept, size = self.roster.kept, self.first.pod.group_size
         succeeded = self.departed.total + sum(member.succeeded for member in kept)
-        retriable = self.departed.retriable and all(member.pod.retriable for member in kept)
+        retriable = self.departed.retriable and all(member.retriable for member in kept)
         given_up = not retriable and all(member.ended for member in kept)
         if self._says(keys.GROUP_SERVING) or not (succeeded >= size or given_up):
             return None
@@ -289,7 +289,7 @@ class PodGroup(Lifecycle):
     def ready(self) -> bool:
         kept = self.roster.kept
         complete = bool(kept) and len(kept) + self.departed.total >= self.first.pod.group_size
-        return complete and all(member.phase == "Succeeded" or member.pod.ready for member in kept)
+        return complete and all(member.ready for member in kept)
 
     def reclaimable(self) -> Mapping[str, int]:
         if not self.members or self._says(keys.GROUP_SERVING):
@@ -351,13 +351,21 @@ def pod_groups(config: Configuration) -> Controller[Workload]:
         rights=[*workloads.RIGHTS, *lifecycle.rights_on(Pod.view)],
     )
     pacing = Pacing()
+    known: dict[Key, list[Member]] = {}
+
+    def members_of(key: Key, cache: Cache) -> list[Member]:
+        earlier = {id(member.obj): member for member in known.pop(key, ())}
+        pods = sorted(cache.lookup(BY_GROUP, key), key=lambda pod: pod.name)
+        if members := [earlier.get(id(pod)) or Member(pod, config) for pod in pods]:
+            known[key] = members
+        return members
 
     @controller.gone
     async def tend(key: Key, ctx: Context[Workload]) -> None:
         if not pacing.postpones(ctx, key):
-            group = PodGroup(ctx, config, key)
-            pacing.begin(key, len(group.members))
-            await group.run()
+            members = members_of(key, ctx.cluster.cache)
+            pacing.begin(key, len(members))
+            await PodGroup(ctx, config, key, members).run()
 
     @controller.reconcile
     async def reconcile(workload: Workload, ctx: Context[Workload]) -> None:

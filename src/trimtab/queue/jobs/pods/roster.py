@@ -7,20 +7,27 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
+from trimtab.kube.model import plain
 from trimtab.queue.api import keys
+from trimtab.queue.config import Configuration
 from trimtab.queue.jobs.frameworks.pod import Pod
 from trimtab.queue.jobs.view import JobView
 
 
 class Member:
-    """A pod as the cache holds it, with what each pass asks of it."""
+    """One version of a pod, with what each pass asks of it. It is kept until the pod changes."""
 
-    def __init__(self, obj: JobView, pod: Pod) -> None:
+    def __init__(self, obj: JobView, config: Configuration) -> None:
         self.obj = obj
-        self.pod = pod
+        self._config = config
+        pod = self.pod
         self.role = pod.role
+        self.terms = pod.queue, pod.group_size
+        """What all members have to agree on."""
+        self.retriable = pod.retriable
         self.gated = pod.gated
         self.phase = pod.phase
+        self.ready = self.phase == "Succeeded" or pod.ready
         self.held = keys.POD_FINALIZER in obj.metadata.finalizers
         self.ended = self.phase in ("Succeeded", "Failed")
         self.succeeded = self.phase == "Succeeded" and pod.annotations.get(keys.GROUP_SERVING) != "true"
@@ -31,6 +38,11 @@ class Member:
         self.leaving = obj.deleting and not self.lost and not self.ended
         """It still runs, so a replacement may wait but not start."""
         self.runs = not (self.gated or self.ended or obj.deleting)
+
+    @property
+    def pod(self) -> Pod:
+        """A fresh copy."""
+        return Pod(plain(self.obj), self._config, lambda *reference: None)
 
     @property
     def seniority(self) -> tuple[object, ...]:

@@ -44,7 +44,7 @@ class Successes(Model):
         added = Successes(
             version=self.version,
             counts=Counter(self.counts) + Counter(member.role for member in members),
-            retriable=self.retriable and all(member.pod.retriable for member in members),
+            retriable=self.retriable and all(member.retriable for member in members),
             latest=frozenset(member.obj.uid for member in members),
         )
         return {"metadata": {"annotations": {ANNOTATION: encode(added).decode()}}}

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from trimtab import Cache, Review
 from trimtab.queue.api import keys
-from trimtab.queue.jobs.cel import carries
+from trimtab.queue.jobs.cel import asks_anew, carries
 from trimtab.queue.jobs.framework import Framework
+from trimtab.queue.jobs.placement import ORIGIN_KEYS
 from trimtab.queue.jobs.view import JobView
 from trimtab.queue.jobs.webhook import JobWebhooks
 
@@ -19,6 +20,10 @@ class PodWebhooks(JobWebhooks):
 
     def is_queued(self) -> str:
         return " || ".join(carries("labels", keys.MANAGED, obj) for obj in ("object", "oldObject"))
+
+    def has_changed(self) -> str:
+        """Many programs label and annotate pods, a network plug-in for one, and must not depend on us."""
+        return " || ".join(asks_anew(field, but=ORIGIN_KEYS) for field in ("labels", "annotations"))
 
     async def prepare(self, review: Review[JobView], job: Framework) -> bool:
         if keys.SUSPENDING_PARENT not in job.annotations:
