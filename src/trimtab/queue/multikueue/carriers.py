@@ -184,7 +184,7 @@ def _conditions_but(job: Document, *types: str) -> list[Json]:
     return [each for each in job.sequence("status.conditions") if each["type"] not in types]
 
 
-_PARTICULAR: dict[type[Framework], type[Carrier]] = {
+_PARTICULAR: dict[type, type[Carrier]] = {
     batch.Job: BatchCarrier,
     pod.Pod: PodCarrier,
     serving.Grouped: GroupedCarrier,
