@@ -82,6 +82,15 @@ async def test_a_swallowed_connection_stays_open_and_silent_until_it_is_cut(plan
         await reading
 
 
+async def test_a_request_during_a_hang_is_lost_for_good(plane, proxy, http, maps):
+    with proxy.hang() as hang:
+        posting = asyncio.ensure_future(http.post(maps, json=named("a")))
+        await eventually(lambda: hang.hits)
+    assert (await http.post(maps, json=named("b"))).status == 201
+    assert (posting.done(), stored(plane, maps)) == (False, ["b"])
+    posting.cancel()
+
+
 async def test_a_write_happens_though_its_reply_is_dropped(plane, proxy, http, maps):
     proxy.drop_reply(method="POST")
     with pytest.raises(aiohttp.ClientError):

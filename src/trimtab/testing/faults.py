@@ -13,7 +13,7 @@ import msgspec
 
 @dataclass
 class Request:
-    """A request that reached the proxy. `status` is that of its answer, once there is one."""
+    """A request that reached the proxy. `status` and `answered_at` are those of its answer, once there is one."""
 
     method: str
     path: str
@@ -23,6 +23,11 @@ class Request:
     body: bytes
     at: float = field(default_factory=time.monotonic)
     status: int | None = None
+    answered_at: float | None = None
+
+    def answered(self, status: int) -> None:
+        self.answered_at = time.monotonic()
+        self.status = status
 
     @property
     def watch(self) -> bool:
@@ -56,7 +61,7 @@ class Match(TypedDict, total=False):
 class Fault:
     """A rule of the proxy. It applies `times` times, or until it is lifted or its `with` block ends."""
 
-    effect: Literal["answer", "expire", "delay", "drop-reply", "hold"]
+    effect: Literal["answer", "expire", "delay", "drop-reply", "hold", "hang"]
     match: Match
     times: int | None = None
     status: int = 0

@@ -85,6 +85,12 @@ class FaultProxy:
         """Makes the connections that are open now pass nothing ever again, without closing. New ones work."""
         self._silenced |= self._connections
 
+    def hang(self) -> Fault:
+        """As `swallow`, and so too for each connection that is used before the fault is lifted."""
+        fault = self._add(Fault("hang", {}))
+        self.swallow()
+        return fault
+
     def cut(self) -> None:
         """Breaks every open connection."""
         self._call(self._cut())
@@ -132,10 +138,12 @@ class FaultProxy:
         fault = next((fault for fault in self._faults if fault.effect != "delay" and fault.applies_to(request)), None)
         if fault:
             fault.hits.append(request)
+            if fault.effect == "hang":
+                await asyncio.Future()
             if fault.effect == "answer":
                 return _refuse(request, fault.status, fault.seconds)
             if fault.effect == "expire":
-                request.status = 200
+                request.answered(200)
                 event = {"type": "ERROR", "object": _status(410) | {"reason": "Expired"}}
                 return web.Response(body=encode(event) + b"\n", content_type="application/json")
             while fault.effect == "hold" and not fault.lifted.is_set():  # noqa: ASYNC110 (another thread lifts it)
@@ -154,7 +162,7 @@ class FaultProxy:
             headers["authorization"] = f"Bearer {self._plane.token('subject')}"
         url = self._plane.url + incoming.raw_path
         async with self._upstream.request(request.method, url, headers=headers, data=request.body or None) as reply:
-            request.status = reply.status
+            request.answered(reply.status)
             if drop_reply:
                 raise ConnectionAbortedError
             await self._hang_if_silenced(connection)
@@ -212,6 +220,6 @@ def _status(code: int) -> Json:
 
 
 def _refuse(request: Request, code: int, retry_after: float | None = None) -> web.Response:
-    request.status = code
+    request.answered(code)
     headers = {} if retry_after is None else {"Retry-After": f"{retry_after:g}"}
     return web.Response(status=code, headers=headers, body=encode(_status(code)), content_type="application/json")
