@@ -3,9 +3,11 @@ import time
 
 import pytest
 
-from tests.runtime.widgets import Copier, Objects, writes
-from trimtab import Election, NotLeading, Task, UsageError
+from tests.runtime.widgets import Copier, Objects, Widget, writes
+from trimtab import Client, Election, NotLeading, Task, UsageError
 from trimtab.kube.builtin.cluster import Lease
+from trimtab.kube.credentials import load_credentials
+from trimtab.kube.transport import write_fence
 from trimtab.runtime import manager
 from trimtab.testing import consistently, eventually
 
@@ -93,6 +95,42 @@ async def test_the_lease_is_released_only_after_the_last_write_has_landed(
     assert (await holder(leases), held.hits[0].status) == ("", 200)
 
 
+async def test_the_lease_is_released_though_it_changes_meanwhile(stand, proxy, leases):
+    running = await stand("first", LASTING | {"retry_period": 200}, Duty().task)
+    await eventually(lambda: holder(leases), equals="first")
+    proxy.answer(409, times=1, method="PATCH", path="leases")
+    await running.stop()
+    assert await holder(leases) == ""
+
+
+async def test_a_leader_replaces_dead_connections_and_keeps_its_lease(stand, proxy, widgets, logs):
+    await stand("ours", LASTING, Copier(), watch_seconds=600)
+    await widgets.create(spec={"size": 1})
+    await eventually(widgets.size, equals=1)
+    proxy.swallow()
+    await widgets.edit(spec={"size": 2})
+    await eventually(widgets.size, equals=2)
+    assert not [line for line in logs if "the Lease is lost" in line["msg"]]
+
+
+async def test_a_server_that_is_only_slow_costs_no_connection(stand, proxy):
+    await stand("ours", LASTING, Copier(), watch_seconds=600)
+    await eventually(lambda: proxy.seen(method="PATCH", path="leases") and proxy.seen(path="widgets", watch=True))
+    with proxy.hold(path="leases") as held:
+        await eventually(lambda: held.hits)
+        watches = proxy.seen(path="widgets", watch=True)
+        await consistently(lambda: proxy.seen(path="widgets", watch=True), equals=watches, seconds=2)
+
+
+async def test_a_standby_watches_again_as_soon_as_a_hang_ends(stand, proxy, widgets, leases):
+    await leases.create(spec=record(600, 2001))
+    standby = await stand("ours", BRIEF, Copier(), watch_seconds=600)
+    with proxy.hang():
+        await eventually(standby.cluster.health.not_ready)
+        widget = await widgets.create()
+    await eventually(lambda: standby.cluster.cache.get(Widget, widget.key))
+
+
 async def test_a_holder_whose_clock_is_far_behind_keeps_its_lease(stand, leases):
     await leases.create(spec=record(600, 2001))
     await stand("ours", BRIEF, Duty().task)
@@ -137,6 +175,22 @@ async def test_a_leader_that_was_blocked_past_its_deadline_cannot_write(stand, p
 
     await stand("ours", BRIEF, Task("blocker", block_then_write))
     await eventually(lambda: refusals)
+    assert writes(proxy, "widgets") == []
+
+
+async def test_a_term_that_ends_while_a_write_is_connecting_stops_that_write(proxy, widgets):
+    widget, connecting = await widgets.create(), []
+
+    def fence():
+        if connecting:
+            raise NotLeading("too late")
+
+    async with Client(load_credentials(proxy.kubeconfig)) as client:
+        open_socket = client.transport.sockets.open
+        client.transport.sockets.open = lambda address: connecting.append(address) or open_socket(address)
+        write_fence.set(fence)
+        with pytest.raises(NotLeading):
+            await client.delete(widget)
     assert writes(proxy, "widgets") == []
 
 

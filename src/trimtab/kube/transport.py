@@ -5,12 +5,14 @@ from __future__ import annotations
 import asyncio
 import ipaddress
 import socket
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urlencode
+from weakref import WeakKeyDictionary
 
 import aiohttp
 import msgspec
@@ -61,14 +63,39 @@ def is_loopback(url: str) -> bool:
         return host == "localhost"
 
 
-def _probed_socket(address: tuple[Any, ...]) -> socket.socket:
-    """HTTP/1.1 has no ping, so the kernel is asked to notice a dead peer."""
-    connection = socket.socket(*address[:3])
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for option, value in (("TCP_KEEPIDLE", 15), ("TCP_KEEPALIVE", 15), ("TCP_KEEPINTVL", 5), ("TCP_KEEPCNT", 3)):
-        if hasattr(socket, option):
-            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
-    return connection
+class Sockets:
+    """All of a transport's connections, busy or idle, and when each was opened."""
+
+    def __init__(self) -> None:
+        self._opened = WeakKeyDictionary[socket.socket, float]()
+
+    def open(self, address: tuple[Any, ...]) -> socket.socket:
+        """HTTP/1.1 has no ping, so the kernel is asked to notice a dead peer."""
+        connection = socket.socket(*address[:3])
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option, value in (("TCP_KEEPIDLE", 15), ("TCP_KEEPALIVE", 15), ("TCP_KEEPINTVL", 5), ("TCP_KEEPCNT", 3)):
+            if hasattr(socket, option):
+                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
+        self._opened[connection] = time.monotonic()
+        return connection
+
+    def break_older_than(self, moment: float) -> int:
+        """Returns how many there were. To whoever uses one, it looks as if the server had hung up."""
+        broken = 0
+        for connection, opened in list(self._opened.items()):
+            if opened < moment:
+                with suppress(OSError):  # it is closed already
+                    connection.shutdown(socket.SHUT_RDWR)
+                    broken += 1
+        return broken
+
+
+class _FencedRequest(aiohttp.ClientRequest):
+    async def send(self, conn: aiohttp.connector.Connection) -> aiohttp.ClientResponse:
+        # No sooner than this, because getting a connection can outlast a Lease.
+        if self.method not in ("GET", "CONNECT") and (fence := write_fence.get()):
+            fence()
+        return await super().send(conn)
 
 
 class Transport:
@@ -81,6 +108,7 @@ class Transport:
         self._observe = observe or (lambda method, code: None)
         self._session: aiohttp.ClientSession | None = None
         self._session_tls: object = None
+        self.sockets = Sockets()
 
     async def close(self) -> None:
         session, self._session = self._session, None
@@ -132,8 +160,6 @@ class Transport:
         while True:
             identity = await self._credentials.current()
             session = await self._session_for(identity)
-            if method != "GET" and (fence := write_fence.get()):
-                fence()
             response = await session.request(
                 method,
                 url,
@@ -166,7 +192,8 @@ class Transport:
         if not self._session:
             self._session_tls = identity.ssl
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(ssl=identity.ssl or True, limit=0, socket_factory=_probed_socket),
+                connector=aiohttp.TCPConnector(ssl=identity.ssl or True, limit=0, socket_factory=self.sockets.open),
+                request_class=_FencedRequest,
                 headers=self._headers,
                 proxy=self._credentials.proxy,
                 cookie_jar=aiohttp.DummyCookieJar(),

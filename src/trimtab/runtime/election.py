@@ -25,10 +25,11 @@ from trimtab.kube.transport import write_fence
 from trimtab.runtime import metrics
 from trimtab.runtime.buckets import Bucket, Holders
 from trimtab.runtime.logs import get_logger
+from trimtab.runtime.pulse import Pulse
 
 log = get_logger("leader-election")
 
-RELEASE_SECONDS = 2
+RELEASE_SECONDS = 5
 MOST_BUCKETS = 10
 WANTED_BY = "trimtab.dev/wanted-by"
 
@@ -102,6 +103,7 @@ class Candidate:
         self._name = f"{election.name}.{bucket}" if election.buckets else election.name
         self._namespace = election.namespace
         self._identity = election.identity
+        self._pulse = Pulse(client, self._find, election.retry_period)
         self._seen: LeaseSpec | None = None
         self._seen_at = 0.0
         self._log = log.bind(lease=f"{self._namespace}/{self._name}")
@@ -142,8 +144,8 @@ class Candidate:
         while True:
             began, lease = time.monotonic(), None
             try:
-                async with asyncio.timeout(self._election.renew_deadline):
-                    lease = await self._client.find(Lease, self._name, self._namespace)
+                async with asyncio.timeout(self._election.renew_deadline), self._pulse.taken():
+                    lease = await self._find(self._client)
                     self.fault = None
                     if self._is_free(lease):
                         won = await (self._write(lease, self._claim(lease.spec)) if lease else self._create())
@@ -154,9 +156,14 @@ class Candidate:
             except Conflict:
                 continue
             except (KubeError, TimeoutError) as error:
+                if isinstance(error, TimeoutError):
+                    self._pulse.missed()
                 self.fault, lease = str(error) or "no answer from the API server", None
                 self._log.warning("the Lease cannot be taken", error=self.fault)
             await self._await_change(lease)
+
+    async def _find(self, client: Client) -> Lease | None:
+        return await client.find(Lease, self._name, self._namespace)
 
     async def _ask_for_a_share(self, lease: Lease) -> Lease:
         self._holders.saw(self.bucket, lease.spec.holder_identity or "")
@@ -198,8 +205,7 @@ class Candidate:
             if term.remaining() <= 0:
                 return
             try:
-                # Half, so that one dead connection does not use up the whole deadline.
-                async with asyncio.timeout(min(term.remaining(), election.renew_deadline / 2)):
+                async with asyncio.timeout(term.remaining()), self._pulse.taken():
                     if stale:
                         stale, term.lease = False, await self._client.get(Lease, self._name, self._namespace)
                     if (
@@ -222,10 +228,11 @@ class Candidate:
         await finish_writes()
         with suppress(KubeError, TimeoutError):  # then it expires by itself
             async with asyncio.timeout(RELEASE_SECONDS):
-                lease = await self._client.get(Lease, self._name, self._namespace)
-                if lease.spec.holder_identity == self._identity:
-                    await self._write(lease, replace(lease.spec, holder_identity="", lease_duration_seconds=1))
-                    self._log.info("the Lease is released")
+                while (lease := await self._find(self._client)) and lease.spec.holder_identity == self._identity:
+                    with suppress(Conflict):  # a renewal was still on its way
+                        await self._write(lease, replace(lease.spec, holder_identity="", lease_duration_seconds=1))
+                        self._log.info("the Lease is released")
+                        return
 
     def _claim(self, before: LeaseSpec | None) -> LeaseSpec:
         moment = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
