@@ -6,7 +6,7 @@ import asyncio
 import secrets
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from trimtab.kafka_users.connection import Network
 from trimtab.kafka_users.errors import KafkaRefused
 from trimtab.kafka_users.plan import QUOTA_KEYS, SHA_256, SHA_512, Access, Acl, Changes
 from trimtab.kube.builtin.core import Secret
+from trimtab.kube.transport import write_fence
 
 _ITERATIONS = 4096
 _USER = "User:"
@@ -174,12 +175,12 @@ class Admin:
             )
             for name, acl in batch
         ]
-        response = await self._acls.send(partial(messages.CreateAclsRequest, creations=creations))
+        response = await self._acls.send(_fenced(messages.CreateAclsRequest, creations=creations))
         return [_error(result, "add an ACL") for result in response.results]
 
     async def _delete_acls(self, batch: list[tuple[str, Acl | None]]) -> Outcomes:
         filters = [messages.DeleteAclsRequest.DeleteAclsFilter(**_filter(name, acl)) for name, acl in batch]
-        response = await self._acls.send(partial(messages.DeleteAclsRequest, filters=filters))
+        response = await self._acls.send(_fenced(messages.DeleteAclsRequest, filters=filters))
         return [
             _error(next((match for match in result.matching_acls if match.error_code), result), "remove an ACL")
             for result in response.filter_results
@@ -194,7 +195,7 @@ class Admin:
             )
             for name, quotas in batch
         ]
-        request = partial(messages.AlterClientQuotasRequest, entries=entries, validate_only=False)
+        request = _fenced(messages.AlterClientQuotasRequest, entries=entries, validate_only=False)
         results = {result.entity[0].entity_name: result for result in (await self._quotas.send(request)).entries}
         return [_error(results[name], "set the quotas") for name, _ in batch]
 
@@ -208,9 +209,21 @@ class Admin:
                 upsertions.append(request.ScramCredentialUpsertion(**target, **secret))
             else:
                 deletions.append(request.ScramCredentialDeletion(**target))
-        response = await self._scram.send(partial(request, deletions=deletions, upsertions=upsertions))
+        response = await self._scram.send(_fenced(request, deletions=deletions, upsertions=upsertions))
         results = {result.user: result for result in response.results if result.error_code != _RESOURCE_NOT_FOUND}
         return [_error(results[each.name], "change the password") if each.name in results else None for each in batch]
+
+
+def _fenced(request: Callable[..., Any], **fields: Any) -> Callable[[], Any]:
+    """A write is built just before each attempt leaves, and not at all once the caller's Lease may have passed on."""
+    fence = write_fence.get()
+
+    def build() -> Any:
+        if fence:
+            fence()
+        return request(**fields)
+
+    return build
 
 
 def _filter(name: str | None, acl: Acl | None) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Mapping
 from functools import partial
 
-from trimtab import Installation, Json, Operator, Right, Scope, Settings, Task
+from trimtab import Election, Installation, Json, Operator, Right, Scope, Settings, Task
 from trimtab.kafka_users.api import KafkaUser
 from trimtab.kafka_users.controller import Users, users_controller
 from trimtab.kafka_users.rounds import make_rounds
@@ -20,7 +20,7 @@ PORT = 8081
 
 _CLIENT_CONFIGURATION = "STRIMZI_KAFKA_ADMIN_CLIENT_CONFIGURATION"
 # The JVM's options have no effect here, and may hold the password of a key store.
-_PASSED_ON = re.compile(r"STRIMZI_(?!JAVA_)|TRIMTAB_SCRAM_")
+_PASSED_ON = re.compile(r"STRIMZI_(?!JAVA_)|TRIMTAB_(SCRAM|LEASE)_")
 _EXAMPLE_CLUSTER = {
     "STRIMZI_KAFKA_BOOTSTRAP_SERVERS": "my-cluster-kafka-bootstrap:9092",
     "STRIMZI_LABELS": "strimzi.io/cluster=my-cluster",
@@ -40,8 +40,8 @@ def assemble(settings: UserSettings, *, in_cluster: bool, installation: Installa
         name="kafka-users",
         scopes={KafkaUser: Scope(settings.namespace), Secret: Scope(settings.namespace, fields=RELEVANT_SECRETS)},
         provide=[partial(Users, settings=settings)],
-        # Strimzi's Role allows neither a Lease nor Events.
-        settings=Settings(probes=address, metrics=address, election=None, events=False),
+        # Strimzi's Role allows no Events.
+        settings=Settings(probes=address, metrics=address, election=_election(settings), events=False),
         rights=[
             Right(Secret, "create patch delete", namespace=settings.namespace),
             Right(KafkaUser, "update", subresource="finalizers", namespace=settings.namespace),
@@ -56,10 +56,17 @@ def assemble(settings: UserSettings, *, in_cluster: bool, installation: Installa
 def assemble_for_manifests(shell: Mapping[str, str], namespace: str) -> Operator:
     """The Deployment gets the shell's settings. The one that may hold a password comes from a Secret instead."""
     given = {name: value for name, value in shell.items() if _PASSED_ON.match(name)}
-    variables = {"STRIMZI_NAMESPACE": namespace} | _EXAMPLE_CLUSTER | given
+    variables = {"STRIMZI_NAMESPACE": namespace, "TRIMTAB_LEASE_DURATION_MS": "15000"} | _EXAMPLE_CLUSTER | given
     source: Json = {"secretKeyRef": {"name": "trimtab-kafka-users-client", "key": "admin.properties", "optional": True}}
     installation = Installation(environment={**variables, _CLIENT_CONFIGURATION: source})
     return assemble(read_settings(variables), in_cluster=True, installation=installation)
+
+
+def _election(settings: UserSettings) -> Election | None:
+    """Only if asked for, because Strimzi's Role allows no Lease."""
+    if not (duration := settings.lease_duration):
+        return None
+    return Election(settings.scope_name, settings.namespace, duration, duration * 10 / 15, duration * 2 / 15)
 
 
 def _is_free(port: int) -> bool:

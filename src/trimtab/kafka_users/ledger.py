@@ -6,7 +6,6 @@ job, but would block every deletion after a return to Strimzi.
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Collection, Hashable, Iterable
 from functools import partial
 from itertools import count, islice
@@ -38,9 +37,7 @@ class _Page(Model):
 
 
 def _prefix(settings: UserSettings) -> str:
-    """Operators that share a namespace differ in their selector, and each has pages of its own."""
-    terms = ",".join(sorted(map(str, settings.selector.requirements())))
-    return f"trimtab-kafka-users-{hashlib.sha256(terms.encode()).hexdigest()[:10]}-"
+    return f"{settings.scope_name}-"
 
 
 def _is_page(secret: Secret, prefix: str) -> bool:
@@ -117,6 +114,10 @@ class Ledger:
     async def release(self, name: str) -> None:
         await self._releases.submit([name])
         self._claimed.discard(name)
+
+    def forget(self) -> None:
+        """Leaves only the pages, since another replica may release what this one has claimed."""
+        self._claimed.clear()
 
     def _entries(self, secret: Secret) -> Iterable[Hashable]:
         return (_ALL_PAGES, *(_users(secret) or ())) if _is_page(secret, self._prefix) else ()

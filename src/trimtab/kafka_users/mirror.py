@@ -62,6 +62,11 @@ class Mirror:
             self._store(name, read.get(name, NO_ACCESS))
         return drifted
 
+    def forget(self) -> None:
+        """Another replica may change anything from now on, so passes wait for the next read."""
+        self._passwords, self._written_at, self.access, self.outage = {}, {}, {}, None
+        self._attempted.clear()
+
     async def converge(self, wanted: Mapping[str, Access], password: bytes) -> None:
         """Gives each name its access."""
         await self._require_kafka()

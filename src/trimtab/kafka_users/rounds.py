@@ -18,7 +18,16 @@ STRANGERS_LOGGED = 20
 
 
 async def make_rounds(controller: Controller[KafkaUser], cluster: Cluster) -> None:
+    """Lasts as long as this replica leads."""
     users = cluster.use(Users)
+    try:
+        await _keep_looking(controller, cluster, users)
+    finally:
+        users.kafka.forget()
+        users.ledger.forget()
+
+
+async def _keep_looking(controller: Controller[KafkaUser], cluster: Cluster, users: Users) -> None:
     settings, kafka = users.settings, users.kafka
 
     def wake(names: Iterable[str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -51,7 +52,15 @@ class UserSettings:
     pass_interval: float
     refresh_interval: float
     password_rewrite_interval: float
+    lease_duration: float | None
+    """None without an election."""
     log_level: str | None
+
+    @property
+    def scope_name(self) -> str:
+        """Operators that share a namespace differ in their selector, and each has a ledger and a Lease of its own."""
+        terms = ",".join(sorted(map(str, self.selector.requirements())))
+        return f"trimtab-kafka-users-{hashlib.sha256(terms.encode()).hexdigest()[:10]}"
 
     def secret_of(self, user: str) -> Key:
         return Key(self.namespace, self.secret_prefix + user)
@@ -104,6 +113,7 @@ def read_settings(environment: Mapping[str, str], *, need_ca: bool = True) -> Us
         pass_interval=read("FULL_RECONCILIATION_INTERVAL_MS", _seconds, "120000"),
         refresh_interval=read("CACHE_REFRESH_INTERVAL_MS", _seconds, "15000"),
         password_rewrite_interval=read("SCRAM_REWRITE_INTERVAL_MS", _seconds, "3600000", prefix="TRIMTAB_"),
+        lease_duration=read("LEASE_DURATION_MS", lambda text: _seconds(text) if text else None, prefix="TRIMTAB_"),
         log_level=read("LOG_LEVEL", _log_level, ""),
     )
 
