@@ -156,11 +156,10 @@ class Cache:
         faults = (f"{kind.api.resource} {fault}" for kind, one in self._declared.items() if (fault := one.fault()))
         return "; ".join(faults) or None
 
-    def relist(self) -> None:
-        """Lists everything again. Once `synced` returns, the cache holds all that anybody has written up to now."""
-        for scopes in self._running.values():
-            for running in scopes.values():
-                running.informer.relist()
+    def relist(self, kinds: Iterable[type[Resource]]) -> None:
+        """Once `synced` returns, the cache holds all of these kinds that anybody has written up to now."""
+        for kind in kinds:
+            self.informer(kind).relist()
 
     def newest(self, obj: R) -> R | Malformed | None:
         """The latest that is known of an object: None if another has taken its name."""

@@ -141,35 +141,58 @@ class Candidate:
         await work(self._seen is not None)
 
     async def _campaign(self) -> _Term:
+        """Tries each retry period, and whenever the Lease changes."""
+        if term := await self._try_to_win():
+            return term
+        changed = asyncio.Event()
+        async with asyncio.TaskGroup() as group:
+            following = group.create_task(self._follow(changed))
+            while not term:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._election.retry_period):
+                        await changed.wait()
+                changed.clear()
+                term = await self._try_to_win()
+            following.cancel()
+        return term
+
+    async def _try_to_win(self) -> _Term | None:
+        try:
+            async with asyncio.timeout(self._election.renew_deadline), self._pulse.taken():
+                lease = await self._find(self._client)
+                self.fault = None
+                if self._is_free(lease):
+                    deadline = time.monotonic() + self._election.renew_deadline
+                    won = await (self._write(lease, self._claim(lease.spec)) if lease else self._create())
+                    self._holders.saw(self.bucket, self._identity)
+                    return _Term(won, deadline)
+                if lease:
+                    await self._ask_for_a_share(lease)
+        except Conflict:
+            pass  # another was quicker, as the watch will show
+        except (KubeError, TimeoutError) as error:
+            if isinstance(error, TimeoutError):
+                self._pulse.missed()
+            self.fault = str(error) or "no answer from the API server"
+            self._log.warning("the Lease cannot be taken", error=self.fault)
+        return None
+
+    async def _follow(self, changed: asyncio.Event) -> None:
         while True:
-            began, lease = time.monotonic(), None
-            try:
-                async with asyncio.timeout(self._election.renew_deadline), self._pulse.taken():
-                    lease = await self._find(self._client)
-                    self.fault = None
-                    if self._is_free(lease):
-                        won = await (self._write(lease, self._claim(lease.spec)) if lease else self._create())
-                        self._holders.saw(self.bucket, self._identity)
-                        return _Term(won, began + self._election.renew_deadline)
-                    if lease:
-                        lease = await self._ask_for_a_share(lease)
-            except Conflict:
-                continue
-            except (KubeError, TimeoutError) as error:
-                if isinstance(error, TimeoutError):
-                    self._pulse.missed()
-                self.fault, lease = str(error) or "no answer from the API server", None
-                self._log.warning("the Lease cannot be taken", error=self.fault)
-            await self._await_change(lease)
+            next_watch = time.monotonic() + self._election.retry_period
+            with suppress(KubeError):
+                async with aclosing(self._client.watch(Lease, Scope(self._namespace, self._name), since="")) as changes:
+                    async for _ in changes:
+                        changed.set()
+            await asyncio.sleep(next_watch - time.monotonic())
 
     async def _find(self, client: Client) -> Lease | None:
         return await client.find(Lease, self._name, self._namespace)
 
-    async def _ask_for_a_share(self, lease: Lease) -> Lease:
+    async def _ask_for_a_share(self, lease: Lease) -> None:
         self._holders.saw(self.bucket, lease.spec.holder_identity or "")
-        if WANTED_BY in lease.metadata.annotations or not self._holders.should_ask_for(self.bucket, self._identity):
-            return lease
-        return await self._write(lease, lease.spec, wanted_by=self._identity)
+        if WANTED_BY not in lease.metadata.annotations and self._holders.should_ask_for(self.bucket, self._identity):
+            await self._write(lease, lease.spec, wanted_by=self._identity)
 
     def _is_free(self, lease: Lease | None) -> bool:
         # The holder of a deleted Lease does not know yet, so the record last seen has to run out.
@@ -183,24 +206,13 @@ class Candidate:
         expired = time.monotonic() - self._seen_at > (spec.lease_duration_seconds or 0)
         return expired or spec.holder_identity in (None, "", self._identity)
 
-    async def _await_change(self, lease: Lease | None) -> None:
-        """Waits a retry period, or less if the Lease is released meanwhile."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._election.retry_period):
-                with suppress(KubeError):
-                    if lease:
-                        scope = Scope(self._namespace, self._name)
-                        changes = self._client.watch(Lease, scope, since=lease.metadata.resource_version)
-                        async with aclosing(changes):
-                            async for _ in changes:
-                                return
-                await asyncio.Future()
-
     async def _keep(self, term: _Term) -> None:
         """Renews until that has failed for too long, or somebody else holds the Lease or has asked for it."""
         election, stale = self._election, False
+        began = term.deadline - election.renew_deadline
         while True:
-            await asyncio.sleep(0 if stale else min(election.retry_period, max(term.remaining(), 0)))
+            # Counted from the start of the last try, so that a slow answer does not put off the next.
+            await asyncio.sleep(0 if stale else min(began + election.retry_period, term.deadline) - time.monotonic())
             began = time.monotonic()
             if term.remaining() <= 0:
                 return

@@ -20,6 +20,7 @@ log = get_logger("cache")
 
 SHORTEST_HEALTHY_WATCH = 1.0
 TOLERATED_OUTAGE = 10.0
+LIST_GRACE_SECONDS = 1.0
 
 
 class Informer(Generic[R]):
@@ -44,6 +45,7 @@ class Informer(Generic[R]):
         self._may_be_stale = True
         self._must_check_position = False
         self._relists = 0
+        self._listing_since = 0.0
         self._interruption: asyncio.Timeout | None = None
 
     async def listed_or_failed(self) -> None:
@@ -64,12 +66,15 @@ class Informer(Generic[R]):
         return self._watching_since is not None and time.monotonic() - self._watching_since > SHORTEST_HEALTHY_WATCH
 
     def relist(self) -> None:
-        """Drops whatever is under way for a list that is sure to be current."""
+        """Drops whatever is under way for a list that is sure to be current.
+
+        A list that has only just begun may finish first, so that calls in quick succession share the next one.
+        """
         self._must_list, self._may_be_stale = True, False
         self._relists += 1
         self.listed.clear()
         if self._interruption and not self._interruption.expired():
-            self._interruption.reschedule(0)
+            self._interruption.reschedule(self._listing_since + LIST_GRACE_SECONDS)
 
     async def run(self) -> None:
         # After a crash, nothing says how much of the last change reached the store.
@@ -109,7 +114,7 @@ class Informer(Generic[R]):
                 await failures.sleep()
 
     async def _list(self) -> None:
-        relists = self._relists
+        relists, self._listing_since = self._relists, asyncio.get_running_loop().time()
         if not self._may_be_stale:
             self.mirror.expect_fresh_list()
         try:
@@ -122,7 +127,12 @@ class Informer(Generic[R]):
                 await self._list()
                 return
             listing = Listing()
-        if relists != self._relists:  # the answer came before the interruption could
+        finally:
+            self._listing_since = 0.0
+        if relists != self._relists:
+            if self._interruption and not self._interruption.expired():
+                self._interruption.reschedule(None)
+            self._must_list = True
             await self._list()
             return
         if self.served == self._must_list:

@@ -145,7 +145,7 @@ class Manager:
         async def lead(after_another: bool) -> None:
             # A watch may not have brought the last writes of the leader before, and nothing says whether it has.
             if after_another:
-                self.cluster.cache.relist()
+                self.cluster.cache.relist({kind for part in parts for kind in _kinds_of(part)})
             await self._work(parts, candidate.bucket)
 
         with self.cluster.health.checking("election", lambda: candidate.fault):
@@ -157,11 +157,10 @@ class Manager:
                 group.create_task(self.cluster.health.supervise(part.name, partial(self._run_part, part, bucket)))
 
     async def _run_part(self, part: Work, bucket: Bucket) -> None:
+        await self.cluster.cache.synced(_kinds_of(part))
         if isinstance(part, Controller):
-            await self.cluster.cache.synced(part.kinds)
             await Reconciler(part, self.cluster, bucket).run()
         elif bucket.number == 0:
-            await self.cluster.cache.synced(part.watches)
             await part.run(self.cluster)
 
     async def _finish_writes(self) -> None:
@@ -172,3 +171,7 @@ class Manager:
         get_logger("cache").error("an object does not fit its type, and is left alone", error=obj.error, **fields)
         metrics.malformed.labels(kind.api.resource).inc()
         self.cluster.events.emit(obj, "Malformed", f"cannot be read: {obj.error}", warning=True, kind=kind)
+
+
+def _kinds_of(part: Work) -> Sequence[type[Resource]]:
+    return part.kinds if isinstance(part, Controller) else part.watches
