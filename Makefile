@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: up compiled test lint conformance fuzz pins
+.PHONY: up compiled test chaos lint conformance fuzz pins
 
 up: compiled
 	@PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python examples/tour.py
@@ -10,6 +10,10 @@ up: compiled
 # Most tests wait for a server, so more run at once than there are cores. A file's tests share their servers.
 test: lint compiled
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile
+
+# make chaos [SEED=N] [MINUTES=10]
+chaos: compiled
+	$(BIN)/pytest tests/chaos/test_chaos.py --capture=no --timeout=0 --chaos-minutes=$(or $(MINUTES),10) $(if $(SEED),--chaos-seed=$(SEED))
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,0 +1,63 @@
+"""Which faults come when."""
+
+import random
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tests.chaos import faults
+
+OPERATORS = ("queue", "eventing", "kafka-users")
+
+
+class Step(NamedTuple):
+    """Faults that strike at once and last about `seconds`, and the calm after them."""
+
+    faults: tuple
+    operators: tuple = OPERATORS
+    seconds: float = 1
+    calm: float = 1
+
+
+class Plan(NamedTuple):
+    """Each begins with a clean stop, since the first leaders have Leases that would outlast any other fault."""
+
+    seed: int
+    lease_seconds: int
+    allowed_growth_mib: int
+    steps: Iterable[Step]
+
+
+def short_plan():
+    """Every fault once. So short a run is mostly warming up, and shows only a gross leak."""
+    steps = [
+        Step((faults.stop_leader,), calm=0),
+        Step((faults.freeze_leader,)),
+        Step((faults.kill_leader, faults.restart_kafka), calm=0),
+        Step((faults.silence_connections,), seconds=4),
+        Step((faults.answer_429,)),
+        Step((faults.answer_410,)),
+        Step((faults.lose_replies,)),
+        Step((faults.restart_api_server,), seconds=0, calm=0),
+    ]
+    return Plan(seed=1, lease_seconds=8, allowed_growth_mib=48, steps=steps)
+
+
+def long_plan(seed, minutes):
+    """With the default Leases."""
+    return Plan(seed, lease_seconds=15, allowed_growth_mib=12, steps=_draw(random.Random(seed), 60 * minutes))
+
+
+def _draw(chance, seconds):
+    """From shuffled decks, so that no fault is left out for long."""
+    end, deck = time.monotonic() + seconds, []
+    yield Step((faults.stop_leader,), calm=5)
+    while time.monotonic() < end:
+        every = (*faults.OF_OPERATORS, *faults.OF_SERVERS)
+        deck = deck or chance.sample(every, len(every))
+        together = (deck.pop(),)
+        # A handover is timed, and a freeze needs the API server.
+        if together[0] in faults.OF_OPERATORS[2:] and chance.random() < 0.25:
+            together += (chance.choice(faults.OF_SERVERS),)
+        operators = tuple(chance.sample(OPERATORS, chance.choice((2, 3, 3))))
+        yield Step(together, operators, chance.uniform(1, 8), chance.uniform(1, 6))
