@@ -5,23 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.queue.multikueue.fleet import LOST_SECONDS, WORKERS, Member, Tenant, condition, flattened, open_crd
+from tests.queue.jobs.site import install_frameworks
+from tests.queue.multikueue.fleet import CONFIGURATION, WORKERS, Member, Tenant, condition, flattened, open_crd
 from trimtab.local.plane import ControlPlane
 from trimtab.testing.proxy import FaultProxy
 
-FRAMEWORKS = ["batch/job", "pod", "statefulset", "jobset.x-k8s.io/jobset", "leaderworkerset.x-k8s.io/leaderworkerset"]
-CONFIGURATION = {
-    "integrations": {"frameworks": FRAMEWORKS},
-    "multiKueue": {
-        "workerLostTimeout": f"{LOST_SECONDS}s",
-        "externalFrameworks": [{"name": "Render.v1.studio.example"}],
-    },
-}
-CRDS = [
-    open_crd("jobset.x-k8s.io/v1alpha2", "JobSet"),
-    open_crd("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet"),
-    open_crd("studio.example/v1", "Render"),
-]
 _numbers = itertools.count()
 
 
@@ -32,9 +20,10 @@ def fleet(tmp_path_factory):
     with ExitStack() as stack:
 
         def start(name):
-            controllers = ["job", "garbagecollector"] if name in WORKERS else []
+            controllers = ["job", "garbagecollector"] if name in WORKERS else ["deployment", "replicaset"]
             plane = stack.enter_context(ControlPlane(folders[name] / "plane", controllers=controllers))
-            plane.apply(*CRDS)
+            install_frameworks(plane)
+            plane.apply(open_crd("studio.example/v1", "Render"))
             member = Member(plane, folders[name], CONFIGURATION)
             member.start()
             stack.callback(member.operator.stop)

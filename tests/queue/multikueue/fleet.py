@@ -5,19 +5,25 @@ import json
 import sys
 from contextlib import suppress
 
+from tests.conformance.queue.kinds import KINDS
 from trimtab import KubeError, NotFound
 from trimtab.local.ports import fetch, free_port
 from trimtab.local.process import Process
+from trimtab.queue.jobs.frameworks import BUILT_IN
 
 KUEUE = "/apis/kueue.x-k8s.io/v1beta2"
 QUEUE_NAME = "kueue.x-k8s.io/queue-name"
 LOST_SECONDS = 4
 WORKERS = ("east", "west")
+CONFIGURATION = {
+    "integrations": {"frameworks": [each.name for each in BUILT_IN]},
+    "multiKueue": {
+        "workerLostTimeout": f"{LOST_SECONDS}s",
+        "externalFrameworks": [{"name": "Render.v1.studio.example"}],
+    },
+}
 _GROUPS = {
-    "jobs": "/apis/batch/v1",
-    "statefulsets": "/apis/apps/v1",
-    "jobsets": "/apis/jobset.x-k8s.io/v1alpha2",
-    "leaderworkersets": "/apis/leaderworkerset.x-k8s.io/v1",
+    **{api.plural: f"/apis/{api.api_version}" for api in KINDS.values() if api.group},
     "renders": "/apis/studio.example/v1",
     "provisioningrequests": "/apis/autoscaling.x-k8s.io/v1",
     **dict.fromkeys(("pods", "podtemplates", "secrets", "namespaces"), "/api/v1"),
@@ -63,11 +69,15 @@ class Member:
         self.plane = plane
         self.operator = Process("trimtab", directory)
         self._directory = directory
-        head = {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"}
         self._metrics_port = free_port()
+        self.configure(configuration)
+
+    def configure(self, configuration):
+        """For the next start."""
+        head = {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"}
         head["metrics"] = {"bindAddress": f"127.0.0.1:{self._metrics_port}"}
         head["leaderElection"] = {"leaderElect": False}
-        (directory / "config.json").write_text(json.dumps(head | configuration))
+        (self._directory / "config.json").write_text(json.dumps(head | configuration))
 
     def start(self):
         command = [sys.executable, "-m", "trimtab", "run", "queue", "--config", self._directory / "config.json"]

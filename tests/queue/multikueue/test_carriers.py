@@ -68,6 +68,13 @@ def test_a_ray_job_keeps_the_delay_before_its_cluster_is_shut_down():
     assert copy_of(original(ray.RayJob, **{field: 60})).find(field) == 60
 
 
+def test_a_ray_cluster_that_would_resize_its_own_copy_is_refused():
+    assert (
+        "enableInTreeAutoscaling"
+        in carrier(original(ray.RayCluster, **{"spec.enableInTreeAutoscaling": True})).refusal()
+    )
+
+
 def test_a_train_job_leaves_the_managers_patch_behind():
     patches = [{"manager": "me"}, {"manager": trainjob.OUR_MANAGER}]
     job = original(trainjob.TrainJob, **{"spec.runtimePatches": patches})

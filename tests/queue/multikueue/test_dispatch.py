@@ -1,13 +1,20 @@
+import json
 from datetime import datetime
 
 import pytest
 
-from tests.queue.multikueue.fleet import LOST_SECONDS, POD, condition, flattened
+from tests.queue.jobs.samples import RAY_CLUSTER, SAMPLES, SINCE, conditions
+from tests.queue.multikueue.fleet import CONFIGURATION, LOST_SECONDS, POD, condition, flattened
 from trimtab import now
+from trimtab.queue.jobs import Document
+from trimtab.queue.jobs.frameworks import BUILT_IN
 from trimtab.testing import consistently, eventually
 
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 TEMPLATE = {"metadata": {"labels": {"app": "any"}}, "spec": POD}
+
+FRAMEWORKS = {each.view.api.kind: each for each in BUILT_IN}
+DISPATCHED = [kind for kind in SAMPLES if kind != "Job" and FRAMEWORKS[kind].managed_by_field]
 
 
 async def runs_on(manager, worker):
@@ -168,16 +175,84 @@ async def test_pods_run_on_the_worker_and_stay_gated_here(tenants, size):
     await is_empty(east, kind="pods")
 
 
-async def test_a_jobset_goes_through_its_adapter(tenants):
-    manager, east, _ = tenants(east=1, west=0)
-    jobs = [{"name": "work", "replicas": 1, "template": {"spec": {"template": {"spec": POD}}}}]
-    manager.submit("JobSet", "train", {"replicatedJobs": jobs})
-    await eventually(lambda: east.get("jobsets", "train")["spec"]["suspend"], equals=False)
-    assert "managedBy" not in east.get("jobsets", "train")["spec"]
-    status = {"conditions": [{"type": "Completed", "status": "True", "reason": "AllJobsCompleted"}]}
-    east.patch("jobsets", "train/status", {"status": status})
-    await eventually(lambda: manager.get("jobsets", "train")["status"], equals=status)
-    await is_empty(east, kind="jobsets")
+@pytest.mark.parametrize("kind", DISPATCHED)
+async def test_each_framework_is_dispatched_taken_back_and_finished(tenants, kind):
+    sample, framework, plural = SAMPLES[kind], FRAMEWORKS[kind], f"{kind.lower()}s"
+    manager, east, west = everywhere = tenants(east=8, west=0)
+    for tenant in everywhere:
+        for needed, name, spec in sample.needs:
+            tenant.create(needed, name, spec=spec)
+
+    def field(tenant, path):
+        return Document(tenant.get(plural, "a")).find(path)
+
+    async def starts_on(worker, name):
+        await eventually(lambda: field(worker, framework.suspend_field), equals=False)
+        await runs_on(manager, name)
+        assert field(worker, framework.managed_by_field) in (None, framework.own_controller)
+        assert json.dumps({"site": name}) in json.dumps(field(worker, "spec"))
+        assert '"manager"}' not in json.dumps(field(worker, "spec"))
+        assert [each["kind"] for each in worker.workload()["metadata"]["ownerReferences"]] == [kind]
+        await reports(worker, sample.busy)
+
+    async def reports(worker, status):
+        stored = worker.patch(plural, "a/status", {"status": status})["status"]
+        await eventually(lambda: field(manager, "status"), equals=stored)
+
+    assert Document(manager.submit(kind, "a", sample.spec)).find(framework.managed_by_field) == MULTIKUEUE
+    await starts_on(east, "east")
+
+    east.set_quota(0)
+    manager.set_active(False)
+    await eventually(lambda: field(east, framework.suspend_field), equals=True)
+    manager.set_active(True)
+    east.patch(plural, "a/status", {"status": sample.idle})
+    await eventually(lambda: field(manager, "status") is None)
+    west.set_quota(8)
+    await starts_on(west, "west")
+
+    if sample.done:
+        await reports(west, sample.done)
+        await eventually(lambda: condition(manager.all("workloads")[0], "Finished"), equals=("True", "Succeeded"))
+    else:
+        manager.delete(plural, "a")
+    await is_empty(east, west, kind=plural)
+
+
+async def test_changes_to_ray_follow_it_to_the_worker(tenants):
+    manager, east, _ = tenants(east=8, west=0)
+    manager.submit("RayService", "serve", {"rayClusterConfig": RAY_CLUSTER, "serveConfigV2": "old"})
+    manager.submit("RayCluster", "ray", RAY_CLUSTER, annotations={"kueue.x-k8s.io/elastic-job": "true"})
+    await eventually(lambda: east.get("rayservices", "serve")["spec"]["rayClusterConfig"]["suspend"], equals=False)
+    manager.patch("rayservices", "serve", {"spec": {"serveConfigV2": "new"}})
+    await eventually(lambda: east.get("rayservices", "serve")["spec"]["serveConfigV2"], equals="new")
+
+    await eventually(lambda: manager.get("rayclusters", "ray")["spec"]["suspend"], equals=False)
+    first = east.get("rayclusters", "ray")["metadata"]["uid"]
+    for size in (4, 1):
+        groups = manager.get("rayclusters", "ray")["spec"]["workerGroupSpecs"]
+        manager.patch("rayclusters", "ray", {"spec": {"workerGroupSpecs": [groups[0] | {"replicas": size}]}})
+        await eventually(lambda: east.get("rayclusters", "ray")["spec"]["workerGroupSpecs"][0]["replicas"], equals=size)
+    await eventually(lambda: len(east.names("workloads")), equals=2)
+    copy = east.get("rayclusters", "ray")
+    assert (copy["metadata"]["uid"], copy["spec"]["suspend"]) == (first, False)
+
+
+async def test_each_pod_of_a_deployment_goes_where_there_is_room(tenants):
+    manager, east, west = tenants(east=1, west=1)
+    template = TEMPLATE | {"spec": POD | {"restartPolicy": "Always"}}
+    manager.submit(
+        "Deployment", "web", {"replicas": 2, "selector": {"matchLabels": {"app": "any"}}, "template": template}
+    )
+    for worker in (east, west):
+        await eventually(lambda w=worker: [pod["spec"].get("schedulingGates") for pod in w.all("pods")], equals=[None])
+        worker.patch(
+            "pods", f"{worker.names('pods')[0]}/status", {"status": {"phase": "Running", **conditions("Ready")}}
+        )
+    await eventually(lambda: manager.get("deployments", "web")["status"]["readyReplicas"], equals=2)
+    manager.patch("deployments", "web", {"spec": {"replicas": 0}})
+    await is_empty(east, west, kind="pods")
+    await eventually(lambda: manager.names("pods"), equals=[])
 
 
 async def test_a_statefulset_finds_its_workload_on_the_worker(tenants):
@@ -241,6 +316,29 @@ async def test_a_kubeconfig_is_refused_until_it_is_safe(fleet, tmp_path):
     older = fleet.manager.plane.request("GET", "/apis/kueue.x-k8s.io/v1beta1/multikueueclusters/north")
     assert older["spec"] == source
     fleet.manager.call("DELETE", "multikueueclusters", "north")
+
+
+async def test_incremental_dispatch_asks_the_next_worker_once_a_round_is_over(fleet, tenants):
+    def restart(**settings):
+        fleet.manager.operator.stop()
+        fleet.manager.configure(CONFIGURATION | {"multiKueue": CONFIGURATION["multiKueue"] | settings})
+        fleet.manager.start()
+        fleet.manager.wait_for_webhooks()
+
+    restart(dispatcherName=f"{MULTIKUEUE}-dispatcher-incremental", incrementalDispatcherConfig={"stepSize": 1})
+    try:
+        manager, east, west = tenants(east=0, west=1)
+        manager.submit_job("train")
+        await eventually(lambda: manager.workload()["status"]["nominatedClusterNames"], equals=["east"])
+        await consistently(lambda: (len(east.names("workloads")), west.names("workloads")), equals=(1, []), seconds=1)
+        # Rounds are counted from the reservation.
+        workload = manager.workload()
+        aged = [each | {"lastTransitionTime": SINCE} for each in workload["status"]["conditions"]]
+        manager.patch("workloads", f"{workload['metadata']['name']}/status", {"status": {"conditions": aged}})
+        await eventually(west.running, equals=["train"])
+        await is_empty(east)
+    finally:
+        restart()
 
 
 # Last, since the worker takes a while to recover.

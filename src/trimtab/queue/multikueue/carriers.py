@@ -167,6 +167,11 @@ class TrainJobCarrier(Carrier):
 
 
 class RayCarrier(Carrier):
+    def refusal(self) -> str | None:
+        if isinstance(self.job, ray.RayCluster) and self.job.autoscales:
+            return "A RayCluster with enableInTreeAutoscaling cannot be dispatched, since its size is set from here"
+        return super().refusal()
+
     def forward(self, copy: Document, workload: Workload) -> None:
         super().forward(copy, workload)
         if isinstance(self.job, ray.RayService) and self.job.config.enabled("MultiKueueRemoteSpecSync"):

@@ -150,7 +150,9 @@ class Survey:
             carrier = self.carrier(current)
             if carrier.refusal() or carrier.job.outcome():
                 return None
-            return merge_patch({"status": carrier.status}, {"status": status_of(carrier)})
+            # A schema may forbid an empty status, as TrainJob's does.
+            old, new = ({"status": status} if status else {} for status in (carrier.status, status_of(carrier)))
+            return merge_patch(old, new)
 
         with suppress(NotFound):
             await self.ctx.writer.update_with(original, patch_for, subresource="status")
