@@ -7,6 +7,7 @@ from trimtab.queue.api import ClusterQueue, transitions
 from trimtab.queue.scheduler.passes import DRAIN_SECONDS
 
 STRICT = {"queueingStrategy": "StrictFIFO"}
+LOWER = {"preemption": {"withinClusterQueue": "LowerPriority"}}
 RECLAIM = {"preemption": {"reclaimWithinCohort": "Any"}}
 
 
@@ -23,10 +24,26 @@ def test_quota_kept_for_a_strict_head_is_open_while_a_newcomer_has_its_place():
     assert world.running == {"borrower", "newcomer", "second"}
 
 
+@pytest.mark.parametrize(("when_can_borrow", "evictions"), [("MayStopSearch", ["low"]), ("TryNextFlavor", [])])
+def test_a_flavor_that_is_kept_for_a_strict_head_is_passed_by_unless_it_was_the_best_of_all(when_can_borrow, evictions):
+    world = World()
+    world.queue("strict", {"f": {"cpu": 2}, "g": {"cpu": 0}}, cohortName="all", **STRICT)
+    world.queue("q", {"f": {"cpu": 0}, "g": {"cpu": 1}}, cohortName="all", **LOWER)
+    world.start("first", "q", 2, priority=2)
+    world.start("low", "q", 1)
+    world.finish("first")
+    world.start("borrower", "q", 1, priority=2)
+    world.edit(ClusterQueue, "q", flavorFungibility={"whenCanBorrow": when_can_borrow})
+    world.submit("head", "strict", 2)
+    world.submit("high", "q", 1, priority=1)
+    world.settle()
+    assert world.evictions == evictions
+
+
 def test_a_preemptor_counts_as_skipped_while_another_queue_keeps_the_quota():
     world = World()
     world.queue("strict", 4, cohortName="all", **STRICT)
-    world.queue("q", 3, cohortName="all", preemption={"withinClusterQueue": "LowerPriority"})
+    world.queue("q", 3, cohortName="all", **LOWER)
     world.start("high", "q", 1, priority=2)
     world.start("low", "q", 4)
     world.submit("head", "strict", 4)

@@ -57,6 +57,8 @@ class Plan(NamedTuple):
     """If it is not viable, where it would go were no other Workload running."""
     misfit: Misfit | None = None
     """Why nodes are short, where quota is not."""
+    untried: bool = False
+    """The search stopped before the last flavor."""
 
     @property
     def viable(self) -> bool:

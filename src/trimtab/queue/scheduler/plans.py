@@ -89,7 +89,7 @@ class Chooser:
             borrowing = max(borrowing, account.lender(amount).height)
             if amount > free(account):
                 short.append(account)
-        plan = Plan(menu, tuple(chosen), usage, borrowing, frozenset(short))
+        plan = Plan(menu, tuple(chosen), usage, borrowing, frozenset(short), untried=any(resume))
         siting = menu.siting(plan.chosen)
         if isinstance(siting, topology.Misfit):
             return NoNodes(siting), tuple(resume)

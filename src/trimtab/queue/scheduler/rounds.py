@@ -168,12 +168,18 @@ class Round:
             self._commit(entry, plan, None)
         elif untouched or plan.short or not queue.has_nodes(plan):
             again = self._decide(entry)
-            # Nobody is preempted to make up for a hold: its owner had no right to that itself.
-            if again and again.viable and not (again.short and self._holds):
+            if again and again.viable and not self._makes_up_for_hold(again, plan):
                 self._commit(entry, again, None)
             elif untouched and self._holds:
                 self._pass_over(lane)
         lane.skipped = entry.lane is lane and bool(plan.victims)
+
+    def _makes_up_for_hold(self, plan: Plan, first: Plan) -> bool:
+        """Nobody is preempted for that, since the hold's owner had no right to. Going on to a later flavor is fine."""
+        if not (plan.short and self._holds):
+            return False
+        held = {account.slot for _, usage, _ in self._holds for account in usage}
+        return not first.untried or any(account.slot in held for account in plan.usage)
 
     def _pass_over(self, lane: Lane) -> None:
         """Nothing but the holds of other queues stands in its way."""
