@@ -91,9 +91,13 @@ class Datacenter:
 
     def has_room(self, placement: Placement, when: When = When.NOW) -> bool:
         """Whether a placement that was found earlier, and is not charged, is still possible."""
-        with self._trial() as assume:
-            assume(placement.claims)
-            return self.bears(placement, when)
+        # No tally is read meanwhile, so none has to hear of it.
+        for claim in placement.claims:
+            self._ledgers[claim.scope].trial.add(claim, 1)
+        fits = self.bears(placement, when)
+        for claim in placement.claims:
+            self._ledgers[claim.scope].trial.add(claim, -1)
+        return fits
 
     def bears(self, placement: Placement, when: When = When.NOW) -> bool:
         """Whether the nodes of a placement that is charged are all still there, and none is overbooked."""

@@ -166,7 +166,9 @@ class Tally:
 
     def _objection(self, nodes: NodeFilter, leaf: Leaf) -> str:
         if leaf.host:
-            return nodes.objection(leaf.host)
+            if leaf.verdict is None or leaf.verdict[0] != nodes:
+                leaf.verdict = nodes, nodes.objection(leaf.host)
+            return leaf.verdict[1]
         # An entry of a pod's selector cannot be changed, so the pod could never be pinned there.
         labels = dict(zip(self.tree.levels, leaf.path, strict=True))
         return "the node selector" if any(labels.get(key, value) != value for key, value in nodes.selector) else ""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from trimtab.queue.api.topology import HOSTNAME
 from trimtab.queue.topology.encoding import Values
-from trimtab.queue.topology.nodes import Amounts, Machine
+from trimtab.queue.topology.nodes import Amounts, Machine, NodeFilter
 
 
 class Domain:
@@ -23,7 +23,7 @@ class Domain:
 class Leaf(Domain):
     """A domain of the lowest level. One without machines has left the tree."""
 
-    __slots__ = ("address", "host", "machines", "room")
+    __slots__ = ("address", "host", "machines", "room", "verdict")
 
     def __init__(self, path: Values, parent: Domain | None, address: Values) -> None:
         super().__init__(path, parent)
@@ -34,6 +34,8 @@ class Leaf(Domain):
         """What there would be if no Workload had been placed."""
         self.host: Machine | None = None
         """The node that taints and selectors are tested on. They say nothing about a leaf as wide as a rack."""
+        self.verdict: tuple[NodeFilter, str] | None = None
+        """The filter that was last tested on that node, with its objection. Most shapes share their filter."""
 
 
 class Tree:
@@ -89,6 +91,7 @@ class Tree:
         room = leaf.room
         leaf.room = {name: room.get(name, 0) + gained.get(name, 0) - lost.get(name, 0) for name in {*room, *gained}}
         leaf.host = leaf.machines[min(leaf.machines)][0] if self.by_host and leaf.machines else None
+        leaf.verdict = None
         if leaf.machines:
             return
         del self.leaves[leaf.address]

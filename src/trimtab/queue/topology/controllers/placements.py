@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from trimtab import Cache, Context, Controller, Index, Key, NotFound, Priority, Right, Watch, now, together
@@ -99,7 +100,7 @@ class Placements:
             workload,
             pods_of(workload, cache),
             lambda host: next(iter(cache.lookup(HOSTS, host)), None),
-            lambda pod_set: _tolerations(workload, pod_set, cache),
+            lru_cache(lambda pod_set: tuple(_tolerations(workload, pod_set, cache))),
             self._newly_tainted.get(workload.key, set()),
             self._config,
             now(),
