@@ -122,7 +122,7 @@ def test_a_partition_costs_the_most_that_it_could_turn_out_to_be(charge):
     assert charge(template("part", 2), partitions("10G", "20G", "40G")) == {PARTS["name"]: "80G"}
     small = f"device.attributes['{DRIVER}'].profile != '40G'"
     assert charge(template("part", 2, small)) == {PARTS["name"]: "40G"}
-    assert charge(partitions("10G", "10G")) == {PARTS["name"]: "20G"}
+    assert charge(partitions("10Gi", "10Gi")) == {PARTS["name"]: "20Gi"}
 
 
 def test_an_extended_resource_shares_the_quota_of_its_class(charge):
@@ -200,6 +200,7 @@ async def test_claimed_devices_are_held_to_their_quota(plane, trimtab_run, tmp_p
     process = trimtab_run("queue", "--config", config_file(tmp_path, WHOLE))
     await eventually(lambda: '"msg":"ready"' in process.output())
     plane.apply(*queues(), workload("small", count=2), workload("large", count=3), template("whole", 2))
+    plane.apply(workload("lost", claim={"resourceClaimTemplateName": "absent"}))
 
     def status(name):
         return plane.request("GET", f"/apis/{Workload.api.api_version}/namespaces/default/workloads/{name}")["status"]
@@ -208,3 +209,5 @@ async def test_claimed_devices_are_held_to_their_quota(plane, trimtab_run, tmp_p
     assert usage == {"example.com/gpu": "4"}
     await eventually(lambda: "example.com/gpu" in status("large")["conditions"][0]["message"])
     assert "admission" not in status("large")
+    await eventually(lambda: "absent: it does not exist" in status("lost")["conditions"][0]["message"])
+    assert [status(name)["conditions"][0]["reason"] for name in ("large", "lost")] == ["Pending", "Inadmissible"]

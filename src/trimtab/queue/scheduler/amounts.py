@@ -28,4 +28,5 @@ def quantity_of(resource: str, amount: int) -> Quantity:
     if resource == "cpu":
         return Quantity.from_milli(amount)
     in_bytes = resource in _IN_BYTES or resource.startswith("hugepages-")
-    return Quantity.from_units(amount, "binary" if in_bytes and amount % 1024 == 0 else "decimal")
+    # Any resource may stand for bytes, as the memory of a device does, and a count is hardly a multiple of 1Mi.
+    return Quantity.from_units(amount, "decimal" if amount % (2**10 if in_bytes else 2**20) else "binary")

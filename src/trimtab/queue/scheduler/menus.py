@@ -13,7 +13,8 @@ from trimtab.queue.api import Admission, PodSetAssignment
 from trimtab.queue.api.queues import ResourceFlavorSpec, ResourceGroup
 from trimtab.queue.scheduler.amounts import Slot, quantity_of
 from trimtab.queue.scheduler.quota import Node, Outlook
-from trimtab.queue.scheduler.reasons import InvalidPods, Mismatch, Reason, Uncovered
+from trimtab.queue.scheduler.reasons import InvalidDevices, InvalidPods, Mismatch, Reason, Uncovered
+from trimtab.queue.scheduler.requests import DeviceFault
 from trimtab.queue.scheduler.rules import Rules
 from trimtab.queue.scheduler.terrain import Siting
 from trimtab.queue.scheduler.tickets import Demand, PodShape, Shape
@@ -126,8 +127,8 @@ class Menu:
     def _faults(self) -> Iterator[Reason]:
         covered = {resource for group in self._rules.spec.resource_groups for resource in group.covered_resources}
         for demand in self.shape:
-            if demand.pod.fault:
-                yield InvalidPods(demand.name, demand.pod.fault)
+            if fault := demand.pod.fault:
+                yield (InvalidDevices if isinstance(fault, DeviceFault) else InvalidPods)(demand.name, fault)
             for resource, amount in demand.pod.requests:
                 if amount and demand.count and resource not in covered and not self._ignore_undeclared:
                     yield Uncovered(demand.name, resource, self._queue.name)

@@ -98,6 +98,11 @@ class InvalidPods(Reason):
 
 
 @dataclass(frozen=True, slots=True)
+class InvalidDevices(InvalidPods):
+    code = reasons.INADMISSIBLE
+
+
+@dataclass(frozen=True, slots=True)
 class Uncovered(Reason):
     pod_set: str
     resource: str

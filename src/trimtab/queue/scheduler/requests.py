@@ -96,6 +96,10 @@ def pod_requests(spec: PodSpec) -> ResourceList:
     return _merged(add, peak, spec.overhead)
 
 
+class DeviceFault(str):
+    """Why no quota can count a pod's devices."""
+
+
 def faults(spec: PodSpec, limits: Limits) -> Iterator[str]:
     """Why this pod, whose defaults have been filled in, would be refused or cannot be counted."""
     for container in (*spec.init_containers, *(spec.containers or ())):
@@ -106,7 +110,7 @@ def faults(spec: PodSpec, limits: Limits) -> Iterator[str]:
     if spec.resources:
         yield from _above_own_limits("the pod", spec.resources)
     for name in filter(None, (claim.get("resourceClaimName") for claim in spec.resource_claims)):
-        yield f"it shares the ResourceClaim {name}, which no quota can count; use a ResourceClaimTemplate"
+        yield DeviceFault(f"it shares the ResourceClaim {name}, which no quota can count; use a ResourceClaimTemplate")
     asked = pod_requests(spec)
     yield from _out_of_range("the pod", asked, limits.pod)
     yield from (f"it requests more {name} than can be counted" for name in asked if asked[name] >= COUNTABLE)

@@ -89,7 +89,7 @@ class Shapes:
             for name in pod.claim_templates:
                 charged.update(self.devices.of_template(Key(namespace, name)))
         except Unchargeable as error:
-            return replace(pod, fault=pod.fault or str(error))
+            return replace(pod, fault=pod.fault or requests.DeviceFault(error))
         return replace(pod, requests=tuple((name, min(charged[name], COUNTABLE.milli)) for name in sorted(charged)))
 
     def _read_pod(self, template: bytes, limits: Limits) -> PodShape:
