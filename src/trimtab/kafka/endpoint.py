@@ -53,7 +53,7 @@ class Endpoint:
     mechanism: str | None = None
     username: str = ""
     password: str = field(default="", repr=False)
-    client_id: str = "trimtab-kafka-users"
+    client_id: str = "trimtab"
     request_timeout: float = 10
     call_timeout: float = 15
 

@@ -93,6 +93,7 @@ def read_settings(environment: Mapping[str, str], *, need_ca: bool = True) -> Us
         identity_secret=read("EO_KEY_SECRET_NAME", lambda name: secret(name) if name else None),
         identity_key=read("EO_KEY_NAME", str, "entity-operator.key"),
         identity_certificate=read("EO_CERT_NAME", str, "entity-operator.crt"),
+        client_id="trimtab-kafka-users",
     )
     return UserSettings(
         namespace=namespace,

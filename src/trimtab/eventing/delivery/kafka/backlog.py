@@ -49,12 +49,7 @@ class KafkaBacklog:
         self._announcing = False
 
     def take(self) -> Delivery | None:
-        while self._ready:
-            delivery = self._ready.popleft()
-            if not delivery.strand.closed:
-                return delivery
-            self.finish(delivery)
-        return None
+        return self._ready.popleft() if self._ready else None
 
     def finish(self, delivery: Delivery) -> None:
         assert isinstance(delivery, _Held)
@@ -116,22 +111,24 @@ class KafkaBacklog:
 
     def put_back(self, strand: Strand, before: int) -> None:
         """Drops from memory those of a strand's deliveries before that position that nobody has taken."""
-        ready, self._ready = self._ready, deque()
-        for delivery in ready:
-            if delivery.strand is strand and delivery.position < before:
-                strand.put_back(delivery.position)
-                self._vacate(delivery)
-            else:
-                self._ready.append(delivery)
+        for position in self._withdraw(strand, before):
+            strand.put_back(position)
 
     def forget(self, strand: Strand) -> None:
         """Frees the memory of a strand that is closed."""
         self._behind.pop(strand, None)
         if strand.held:
-            gone = [delivery for delivery in self._ready if delivery.strand is strand]
-            self._ready = deque(delivery for delivery in self._ready if delivery.strand is not strand)
-            for delivery in gone:
+            self._withdraw(strand, inf)
+
+    def _withdraw(self, strand: Strand, before: float) -> list[int]:
+        ready, self._ready, positions = self._ready, deque(), []
+        for delivery in ready:
+            if delivery.strand is strand and delivery.position < before:
+                positions.append(delivery.position)
                 self._vacate(delivery)
+            else:
+                self._ready.append(delivery)
+        return positions
 
     def _has_room(self, part: float) -> bool:
         window = self._window
@@ -149,6 +146,9 @@ class KafkaBacklog:
             self._loop.call_later(max(0, entry.at - time.time()) + 0.001, self._offer, delivery)
 
     def _offer(self, delivery: _Held) -> None:
+        if delivery.strand.closed:
+            self._vacate(delivery)
+            return
         self._ready.append(delivery)
         if not self._announcing:  # once for all that a fetch brings
             self._announcing = True

@@ -6,7 +6,7 @@ import asyncio
 import logging
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from itertools import cycle
 from typing import Any
 
@@ -22,7 +22,7 @@ SESSION_SECONDS = 6
 """A silent replica loses its partitions after this. Kafka allows no less by default."""
 CLOSING_SECONDS = 2
 
-FAILURES = (errors.KafkaError, OSError)
+_FAILURES = (errors.KafkaError, OSError)
 _REJECTIONS = (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError, ssl.SSLCertVerificationError)
 
 _logger = get_logger("eventing")
@@ -56,12 +56,27 @@ class Clients:
                 return
             except _REJECTIONS as error:
                 raise UsageError(f"cannot log in to Kafka at {host}:{port}: {error}") from None
-            except FAILURES as error:
-                _logger.warning("waiting for Kafka", protocol=self._endpoint.protocol, cause=str(self.failure(error)))
+            except _FAILURES as error:
+                _logger.warning(
+                    "waiting for Kafka", protocol=self._endpoint.protocol, cause=str(self._unavailable(error))
+                )
             await backoff.sleep()
 
-    def failure(self, error: BaseException) -> LogUnavailable:
+    def _unavailable(self, error: BaseException) -> LogUnavailable:
+        """A bare KafkaError is raised again, to end the process: with that, a client says that it has given up."""
+        if type(error) is errors.KafkaError:
+            raise error
         return LogUnavailable(f"Kafka at {self._endpoint}: {str(error) or 'no answer in time'}")
+
+    @asynccontextmanager
+    async def reading(self) -> AsyncIterator[None]:
+        """For one round of a loop that outlasts any outage."""
+        try:
+            yield
+        except (LogUnavailable, *_FAILURES) as error:
+            cause = error if isinstance(error, LogUnavailable) else self._unavailable(error)
+            _logger.error("the event log cannot be read", cause=str(cause))
+            await asyncio.sleep(1)
 
     @asynccontextmanager
     async def call(self) -> AsyncIterator[None]:
@@ -69,8 +84,8 @@ class Clients:
         try:
             async with asyncio.timeout(self._endpoint.request_timeout):
                 yield
-        except FAILURES as error:
-            raise self.failure(error) from error
+        except _FAILURES as error:
+            raise self._unavailable(error) from error
 
     @asynccontextmanager
     async def admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
@@ -82,7 +97,7 @@ class Clients:
         finally:
             await admin.close()
 
-    def producer(self, record_bytes: int) -> Any:
+    def producer(self, record_bytes: int) -> AbstractAsyncContextManager[AIOKafkaProducer]:
         """Not idempotent: that would retry without end, and delivery is at least once anyway."""
         return self._running(
             AIOKafkaProducer(
@@ -90,7 +105,7 @@ class Clients:
             )
         )
 
-    def consumer(self, *, wait: float, group: str | None = None) -> Any:
+    def consumer(self, *, wait: float, group: str | None = None) -> AbstractAsyncContextManager[AIOKafkaConsumer]:
         """`wait` is how long a broker holds a fetch that finds nothing."""
         # A request to join a group stays open until the session of a dead member is over.
         patience = self._options["request_timeout_ms"] + SESSION_SECONDS * 1000
@@ -115,9 +130,8 @@ class Clients:
                 await client.start()
             yield client
         finally:
-            # A consumer that is stopped right after its start lets the cancellation of its own task through.
+            # In a task, since a consumer that is stopped right after its start raises CancelledError.
             stopping = asyncio.ensure_future(client.stop())
             await asyncio.wait([stopping], timeout=CLOSING_SECONDS)
             stopping.cancel()
-            with suppress(asyncio.CancelledError, *FAILURES):
-                await stopping
+            await asyncio.gather(stopping, return_exceptions=True)

@@ -9,7 +9,7 @@ import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from trimtab import UsageError, get_logger
-from trimtab.eventing.delivery.kafka.clients import FAILURES, Clients
+from trimtab.eventing.delivery.kafka.clients import Clients
 from trimtab.eventing.delivery.kafka.records import VERSION, Checkpoint, Record, encode
 
 _decode_checkpoint = msgspec.msgpack.Decoder(Checkpoint).decode
@@ -46,11 +46,8 @@ class Ledger:
 
     async def follow(self) -> None:
         while True:
-            try:
+            async with self._clients.reading():
                 await self._fetch()
-            except FAILURES as error:
-                _logger.error("the event log cannot be read", cause=str(self._clients.failure(error)))
-                await asyncio.sleep(1)
 
     async def catch_up(self) -> None:
         """Returns when `follow` has seen all that was written before the call."""

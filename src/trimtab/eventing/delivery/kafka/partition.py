@@ -102,6 +102,8 @@ class Partition:
             if strand.unread.events and start <= strand.cursor <= stop:
                 reading[strand.backlog.address].append(strand)
         for position, entry in _entries(page, self.head):
+            if not reading:
+                break
             for address in entry.addresses:
                 for strand in tuple(reading.get(address, ())):
                     if not strand.wants(position, entry):
@@ -111,6 +113,8 @@ class Partition:
                     elif strand.unread.events:
                         continue
                     reading[address].remove(strand)
+                    if not reading[address]:
+                        del reading[address]
         for strand in (strand for unfinished in reading.values() for strand in unfinished):
             if gone := strand.pass_over(stop):
                 trigger = str(strand.backlog.trigger)

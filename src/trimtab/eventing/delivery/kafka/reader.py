@@ -7,17 +7,13 @@ from typing import TYPE_CHECKING
 
 from aiokafka import AIOKafkaConsumer
 
-from trimtab import get_logger
 from trimtab.eventing.delivery.kafka.clients import Clients
-from trimtab.eventing.delivery.kafka.partition import Page
+from trimtab.eventing.delivery.kafka.partition import Page, Partition
 from trimtab.eventing.delivery.kafka.records import ENTRIES_PER_RECORD, PARKED, Entry
 from trimtab.eventing.delivery.kafka.strand import Strand
-from trimtab.eventing.delivery.log import LogUnavailable
 
 if TYPE_CHECKING:
     from trimtab.eventing.delivery.kafka.backlog import KafkaBacklog
-
-_logger = get_logger("eventing")
 
 
 class Reader:
@@ -63,15 +59,13 @@ class Reader:
         return Page(start, stop, records or ())
 
     async def _refill(self, strand: Strand) -> None:
-        try:
-            page = await self.page_at(strand)
-        except LogUnavailable as error:
-            _logger.error("a backlog cannot be read", trigger=str(strand.backlog.trigger), cause=str(error))
-            await asyncio.sleep(1)
-        else:
-            partition = strand.partition
-            others = (other for other in partition.strands.values() if other.tier != PARKED)
-            partition.reread(page, others, _load)
+        async with self._clients.reading():
+            refill(strand.partition, await self.page_at(strand))
+
+
+def refill(partition: Partition, page: Page) -> None:
+    """Loads from the page for every Trigger that has room, and not only for the one that asked for it."""
+    partition.reread(page, (strand for strand in partition.strands.values() if strand.tier != PARKED), _load)
 
 
 def _load(strand: Strand, position: int, entry: Entry) -> bool:

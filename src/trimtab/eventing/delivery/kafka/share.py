@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 
 from trimtab import get_logger
 from trimtab.eventing.delivery.kafka.backlog import KafkaBacklog
-from trimtab.eventing.delivery.kafka.clients import CLOSING_SECONDS, FAILURES, Clients
+from trimtab.eventing.delivery.kafka.clients import CLOSING_SECONDS, Clients
 from trimtab.eventing.delivery.kafka.ledger import Ledger
 from trimtab.eventing.delivery.kafka.partition import Partition
 from trimtab.eventing.delivery.kafka.records import Checkpoint
@@ -38,18 +38,14 @@ class Share(ConsumerRebalanceListener):  # type: ignore[misc]
         """Joins the group, and reads the heads of the partitions that it gives us."""
         self._consumer.subscribe(topics, listener=self)
         while True:
-            try:
+            async with self._clients.reading():
                 fetched = await self._consumer.getmany(timeout_ms=0 if self._reassigned else 250)
                 if self._reassigned:
                     await self._take_over()
                     continue
-            except (LogUnavailable, *FAILURES) as error:
-                _logger.error("the event log cannot be read", cause=str(error))
-                await asyncio.sleep(1)
-                continue
-            for place, records in fetched.items():
-                if not self.partitions[place].arrive(records):
-                    self._consumer.seek(place, 0)
+                for place, records in fetched.items():
+                    if not self.partitions[place].arrive(records):
+                        self._consumer.seek(place, 0)
 
     async def save(self) -> int:
         """Writes checkpoints where there is news, and returns their size. Raises LogUnavailable."""

@@ -12,7 +12,7 @@ import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from trimtab import Key
-from trimtab.eventing.delivery.kafka.clients import FAILURES, Clients
+from trimtab.eventing.delivery.kafka.clients import Clients
 from trimtab.eventing.delivery.kafka.ledger import Ledger
 from trimtab.eventing.delivery.kafka.records import Sighting, encode
 from trimtab.eventing.delivery.kafka.writer import Writer
@@ -60,9 +60,8 @@ class Tails:
 
     async def _relay(self, consumer: AIOKafkaConsumer, broker: str, offer: Callable[[Envelope], None]) -> None:
         while True:
-            try:
-                for sighting in _decode_sightings((await consumer.getone()).value or b""):
-                    if sighting.broker == broker and sighting.replica != self._replica:
-                        offer(sighting.event)
-            except (msgspec.DecodeError, *FAILURES):
-                await asyncio.sleep(1)
+            async with self._clients.reading():
+                with suppress(msgspec.DecodeError):
+                    for sighting in _decode_sightings((await consumer.getone()).value or b""):
+                        if sighting.broker == broker and sighting.replica != self._replica:
+                            offer(sighting.event)
