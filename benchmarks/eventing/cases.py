@@ -7,6 +7,7 @@ from functools import partial
 
 from benchmarks.eventing.load import CONNECTIONS, KILOBYTE, Producer, Sink, event_numbers, pace, saturate
 from benchmarks.eventing.run import Run, wanting
+from benchmarks.eventing.secured import secured
 from benchmarks.harness import Figures, metered
 from trimtab import Json
 
@@ -135,4 +136,8 @@ COMPARED: dict[str, Case] = {
     "ready": ready,
     "crash": crash,
 }
-BEYOND_KNATIVE: dict[str, Case] = {"one-of-2000": partial(flow, triggers=one_of_2000_in_sql), "backlog": backlog}
+BEYOND_KNATIVE: dict[str, Case] = {
+    "one-of-2000": partial(flow, triggers=one_of_2000_in_sql),
+    "backlog": backlog,
+    "secured": secured,
+}

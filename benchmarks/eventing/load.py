@@ -6,6 +6,7 @@ import asyncio
 import itertools
 import json
 import re
+import ssl
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -59,11 +60,11 @@ class Sink:
     failing: bool = False
     arrivals: list[tuple[int, float]] = field(default_factory=list)
 
-    async def listen(self) -> str:
+    async def listen(self, tls: ssl.SSLContext | None = None) -> str:
         self.server = await asyncio.get_running_loop().create_server(
-            lambda: SinkConnection(self), "127.0.0.1", 0, backlog=4096
+            lambda: SinkConnection(self), "127.0.0.1", 0, backlog=4096, ssl=tls
         )
-        return f"http://127.0.0.1:{self.server.sockets[0].getsockname()[1]}/"
+        return f"{'https' if tls else 'http'}://127.0.0.1:{self.server.sockets[0].getsockname()[1]}/"
 
     async def await_arrivals(self, count: int, stall: float = 10) -> None:
         """Returns at `count` arrivals, or when none has come for `stall` seconds."""
@@ -99,19 +100,24 @@ class Producer(Messages):
 
     answer: asyncio.Future[bool] | None = None
 
-    def __init__(self, host: str, path: str, data: bytes) -> None:
+    def __init__(self, host: str, path: str, data: bytes, token: str) -> None:
         self.data = data
+        proof = f"Authorization: Bearer {token}\r\n" if token else ""
         self.head = (
             f"POST {path} HTTP/1.1\r\nHost: {host}\r\nContent-Type: application/json\r\nContent-Length: {len(data)}\r\n"
-            "ce-specversion: 1.0\r\nce-source: /load\r\nce-type: wanted\r\nce-id: bench-"
+            f"{proof}ce-specversion: 1.0\r\nce-source: /load\r\nce-type: wanted\r\nce-id: bench-"
         ).encode()
 
     @classmethod
-    async def connect(cls, url: str, data: bytes = KILOBYTE) -> Producer:
+    async def connect(
+        cls, url: str, data: bytes = KILOBYTE, token: str = "", tls: ssl.SSLContext | None = None
+    ) -> Producer:
         parts = urlsplit(url)
         loop = asyncio.get_running_loop()
         host, port = parts.hostname or "", parts.port or 80
-        return (await loop.create_connection(lambda: cls(parts.netloc, parts.path, data), host, port))[1]
+        return (await loop.create_connection(lambda: cls(parts.netloc, parts.path, data, token), host, port, ssl=tls))[
+            1
+        ]
 
     def send(self, number: int) -> asyncio.Future[bool]:
         """Resolves to whether the Broker acknowledged the event."""
@@ -130,12 +136,20 @@ class Producer(Messages):
         self.message_received(b"")
 
 
-async def saturate(url: str, sink: Sink, copies: int, seconds: float, data: bytes = KILOBYTE) -> Figures:
+async def saturate(
+    url: str,
+    sink: Sink,
+    copies: int,
+    seconds: float,
+    data: bytes = KILOBYTE,
+    token: str = "",
+    tls: ssl.SSLContext | None = None,
+) -> Figures:
     """Sends flat out while few deliveries are owed, and counts deliveries, not acknowledgements."""
     sink.arrivals.clear()
     most_owed = min(MOST_OWED, MOST_OWED_BYTES // len(data))
     outcomes: Counter[bool] = Counter()
-    producers = [await Producer.connect(url, data) for _ in range(CONNECTIONS)]
+    producers = [await Producer.connect(url, data, token, tls) for _ in range(CONNECTIONS)]
     started = time.monotonic()
 
     async def produce(producer: Producer) -> None:
