@@ -12,6 +12,8 @@ import msgspec
 ERROR_BODY_BYTES = 768
 """What fits the 1024 characters of `knativeerrordata`."""
 HEAD_BYTES = 256 * 2**10
+RECORD_BYTES = 16 * 2**10
+"""Of TLS, where each piece that is written costs at least one record."""
 
 
 class Answer(msgspec.Struct, frozen=True, gc=False):
@@ -54,7 +56,7 @@ class Connection(asyncio.Protocol):
         timer = self._loop.call_later(timeout, self._fail, "the timeout passed")
         try:
             if self.open:
-                self._transport.writelines((head, body))
+                self._transport.writelines((head + body,) if len(body) < RECORD_BYTES else (head, body))
             else:
                 self._fail("the connection was closed")
             return await answer
