@@ -5,7 +5,7 @@ from hypothesis import given, strategies as st
 
 from trimtab.eventing.api.kinds import Broker
 from trimtab.eventing.api.names import channel_policy, trigger_account
-from trimtab.eventing.api.policies import EventPolicy
+from trimtab.eventing.api.policies import PARTLY_RESOLVED, EventPolicy
 from trimtab.eventing.delivery.refusals import Refused
 from trimtab.eventing.delivery.routes import redacted
 from trimtab.eventing.security.senders import Grant, Senders
@@ -15,8 +15,9 @@ SOURCE = {"ref": {"apiVersion": "sources.example/v1", "kind": "Source", "name": 
 BROKERS = {"apiVersion": "eventing.knative.dev/v1", "kind": "Broker"}
 
 
-def policy(*senders, resolved=None, at=2, **spec):
+def policy(*senders, resolved=None, at=2, failure=None, **spec):
     conditions = [{"type": "AuthenticationEnabled", "status": "True"}]
+    conditions += [{"type": "SubjectsResolved", "status": str(failure is None), "message": failure or ""}]
     status = None if resolved is None else {"from": resolved, "observedGeneration": at, "conditions": conditions}
     return convert({"metadata": {"generation": 2}, "spec": {"from": senders, **spec}, "status": status}, EventPolicy)
 
@@ -48,6 +49,11 @@ def test_a_status_that_is_behind_allows_nobody_whom_the_spec_has_dropped():
     assert answer("ann", policy({"sub": "bob"}, resolved=["ann"], at=1)) == 403
     assert answer("ann", policy(SOURCE, resolved=["ann"], at=1)) == 503
     assert [answer(subject, policy(SOURCE, resolved=["ann"])) for subject in ("ann", "bob")] == [202, 403]
+
+
+def test_the_subjects_of_a_failed_policy_count_only_if_its_controller_stands_by_them():
+    assert answer("ann", policy(SOURCE, resolved=["ann"], failure="not found")) == 403
+    assert answer("ann", policy(SOURCE, resolved=["ann"], failure=f"not found, so {PARTLY_RESOLVED}")) == 202
 
 
 def test_a_policy_with_a_fault_allows_nobody():

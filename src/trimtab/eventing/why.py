@@ -141,7 +141,7 @@ def _senders(broker: Broker, policies: Sequence[EventPolicy]) -> Iterator[str]:
     for policy in sorted(policies, key=lambda each: each.name):
         status = policy.status or EventPolicyStatus()
         some = ", if its filters match" if policy.spec.filters else ""
-        yield f"EventPolicy {policy.name} allows {', '.join(status.subjects) or 'nobody'}{some}"
+        yield f"EventPolicy {policy.name} allows {', '.join(policy.resolved_subjects) or 'nobody'}{some}"
         yield from (f"EventPolicy {policy.name}: {line}" for line in _unmet(status.conditions)[:1])
 
 

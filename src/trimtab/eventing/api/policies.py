@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Annotated
 
-from trimtab import Json, LabelSelector, Model, Opaque, Resource, Status, field, holds
+from trimtab import Json, LabelSelector, Model, Opaque, Resource, Status, field, find_condition, holds
 from trimtab.eventing.api.duck import Reference
 from trimtab.eventing.api.kinds import CATEGORIES, GROUP, READINESS, Broker
 from trimtab.eventing.routing.filters import FilterError, compile_filter
+
+PARTLY_RESOLVED = "only the senders in status.from are allowed"
 
 
 class KindSelector(LabelSelector):
@@ -91,6 +93,13 @@ class EventPolicy(Resource, api=f"{GROUP}/v1alpha1", plural="eventpolicies", cat
         status = self.status or EventPolicyStatus()
         current = status.observed_generation == self.metadata.generation
         return current and holds(status.conditions, "AuthenticationEnabled")
+
+    @property
+    def resolved_subjects(self) -> tuple[str, ...]:
+        """Knative's controller, which may be the one that runs, leaves those of an earlier spec when it fails."""
+        said = find_condition(self.status.conditions, "SubjectsResolved") if self.status and self.judged else None
+        current = said and (said.status == "True" or said.message.endswith(PARTLY_RESOLVED))
+        return self.status.subjects if self.status and current else ()
 
     @property
     def ready(self) -> bool:

@@ -3,7 +3,7 @@
 from trimtab import Context, Controller, Election, Key
 from trimtab.eventing.api.duck import Duck, Reference
 from trimtab.eventing.api.names import subject_of
-from trimtab.eventing.api.policies import EventPolicy
+from trimtab.eventing.api.policies import PARTLY_RESOLVED, EventPolicy
 from trimtab.eventing.config.live import Configuration
 from trimtab.eventing.config.maps import FEATURES
 from trimtab.eventing.controllers.references import Unresolved, follow
@@ -38,7 +38,9 @@ async def reconcile(policy: EventPolicy, ctx: Context[EventPolicy]) -> None:
                 failures.append(error)
         status.subjects = tuple(subjects)
         if failures:
-            raise max(failures, key=lambda each: bool(each.retry_after)).at("SubjectsResolved", "SubjectsNotResolved")
+            first = max(failures, key=lambda each: bool(each.retry_after))
+            message = f"{first}, so {PARTLY_RESOLVED}"
+            raise Unmet("SubjectsResolved", "SubjectsNotResolved", message, retry_after=first.retry_after)
         passed(status, "SubjectsResolved")
 
 

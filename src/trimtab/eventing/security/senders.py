@@ -29,15 +29,12 @@ class Grant:
         spec = policy.spec
         if any(spec.faults()):
             return cls()
-        subjects = {sender.sub for sender in spec.senders if sender.sub}
-        refers = any(sender.ref for sender in spec.senders)
-        if refers and policy.status and policy.judged:
-            subjects.update(policy.status.subjects)
+        subjects = {sender.sub for sender in spec.senders if sender.sub}.union(policy.resolved_subjects)
         return cls(
             frozenset(spelling for each in subjects if not each.endswith("*") for spelling in (each, each.lower())),
             tuple(each[:-1] for each in subjects if each.endswith("*")),
             compile_filter({}, spec.filters) if spec.filters else None,
-            unsettled=refers and not policy.judged,
+            unsettled=not policy.judged and any(sender.ref for sender in spec.senders),
         )
 
     def allows(self, subject: str, attributes: Mapping[str, str]) -> bool:
