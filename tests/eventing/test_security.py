@@ -17,10 +17,11 @@ from tests.conformance.eventing.stage import SYSTEM_NAMESPACE, Stage, free_form_
 from tests.conformance.eventing.subscribers import claims_in, encode
 from tests.eventing.test_operator import announced, command
 from tests.installed import install, require_no_refusal
-from trimtab import ApiError, Client, Key, listening, load_credentials, serving_context
-from trimtab.eventing.api.kinds import Trigger
-from trimtab.eventing.client import backlogs
+from trimtab import ApiError, Client, Key, UsageError, listening, load_credentials, serving_context
+from trimtab.eventing.api.kinds import Broker, Trigger
+from trimtab.eventing.client import BrokerClient, backlogs
 from trimtab.eventing.delivery.dialer import trusting_only
+from trimtab.eventing.event_types import MOST_PER_HOLDER
 from trimtab.eventing.security import tokens
 from trimtab.eventing.why import why_trigger
 from trimtab.runtime.certificates import issue_serving_certificate, new_private_key
@@ -243,7 +244,12 @@ async def store_certificate(stage, **changes):
 
 async def test_encryption_from_strict_without_a_certificate_through_rotation_to_permissive(stage, case):
     plain = await case.address()
-    await switch(case, {"transport-encryption": "strict"})
+    async with Client(load_credentials(stage.plane.kubeconfig)) as client:
+        broker = BrokerClient(client, await client.get(Broker, "default", case.namespace))
+        with pytest.raises(UsageError, match="cannot reach the Broker"):
+            async with asyncio.timeout(60), broker.tail() as events:
+                await switch(case, {"transport-encryption": "strict"})
+                await anext(events)
     assert await post(case, plain) == 404
     await case.step_request("GET", {"status": 404}, f"{plain}/backlog")
     await explained(case, f"the Secret {SYSTEM_NAMESPACE}/{INGRESS_SECRET} does not exist")
@@ -344,7 +350,7 @@ async def test_a_link_to_another_namespace_takes_knsubscribe_and_ends_with_the_f
     await guest.step_received({"a": ["e1"]}, stays=0)
 
 
-async def test_event_types_are_created_once_and_come_back(stage, case):
+async def test_event_types_are_created_once_come_back_and_are_bounded(stage, case):
     async def stored():
         return (await stage.call("GET", "EventType", case.namespace))["items"]
 
@@ -366,6 +372,9 @@ async def test_event_types_are_created_once_and_come_back(stage, case):
         return await types()
 
     await eventually(after_another, equals=expected)
+    await case.step_send([{"id": "e5", "source": f"/{number}"} for number in range(MOST_PER_HOLDER)])
+    await announced(stage, case.namespace, "TooManyEventTypes")
+    assert [kind for kind, *_ in await types()].count("Broker") == MOST_PER_HOLDER
 
 
 @asynccontextmanager

@@ -1,8 +1,9 @@
 from datetime import UTC, datetime
 
 from trimtab.eventing.api.kinds import Trigger
+from trimtab.eventing.api.policies import EventPolicy
 from trimtab.eventing.api.reports import BacklogReport
-from trimtab.eventing.compose import read_events
+from trimtab.eventing.compose import compose, read_events
 from trimtab.eventing.why import explain_trigger
 from trimtab.kube.model import convert
 
@@ -41,4 +42,13 @@ def test_the_clause_that_rejects_an_event(tmp_path):
     assert explain_trigger(picky, None, None, read_events(file)).sections[-1].lines == (
         "e1 is rejected by spec.filters[0].prefix.type: 'invoice.sent' should start with 'order.'",
         "e2 matches",
+    )
+
+
+def test_the_policy_that_refuses_an_event():
+    orders = convert({"metadata": {"name": "p"}, "spec": {"filters": [{"exact": {"type": "order"}}]}}, EventPolicy)
+    events = [compose({"id": type, "type": type}, b"") for type in ("refund", "order")]
+    assert explain_trigger(trigger(("Ready", "True")), None, None, events, policies=[orders]).sections[-1].lines == (
+        "refund is refused by EventPolicy p, spec.filters[0].exact.type: 'refund' should be 'order'",
+        "order matches",
     )

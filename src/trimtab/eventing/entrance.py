@@ -72,7 +72,7 @@ async def entrance(cluster: Cluster, exchange: Exchange, inspect: Inspect, direc
         fetch = partial(fetch_issuer, cluster.client, trust=exchange.sender.dialer.trust)
         guard = stack.enter_context(closing(_Guard(ingress, fetch)))
         stack.enter_context(features.following(guard.configure))
-        plain, secure = await _listen(stack, ingress, environment, _choosing(*certificates), directory)
+        plain, secure = await _listen(stack, ingress, environment, choosing(*certificates), directory)
         log.info("taking events", url=plain, tls=secure)
         by_service = environment.in_cluster and not environment.tls_url
 
@@ -101,7 +101,7 @@ class _Guard:
         self._fetching: asyncio.Task[None] | None = None
 
     def configure(self, features: Features) -> None:
-        self._ingress.only_tls = features.encryption == "strict"
+        self._ingress.require_tls(features.encryption == "strict")
         if (url := features.issuer_url if features.oidc and not features.lockdown else None) != self._issuer_url:
             self.close()
             self._issuer_url = url
@@ -122,7 +122,7 @@ async def _follow_trust_bundles(stack: AsyncExitStack, cluster: Cluster, exchang
     )
 
 
-def _choosing(ingress: Certificate, filter: Certificate) -> ssl.SSLContext:
+def choosing(ingress: Certificate, filter: Certificate) -> ssl.SSLContext:
     """One port serves both Services, each with its own certificate."""
 
     def choose(connection: ssl.SSLSocket | ssl.SSLObject, name: str | None, _: object) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import ssl
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 from functools import partial
 
 from aiohttp import web
@@ -34,12 +34,19 @@ Inspect = Callable[[web.BaseRequest, Key, str], Awaitable[web.StreamResponse]]
 
 class Ingress:
     def __init__(self, exchange: Exchange, inspect: Inspect) -> None:
-        self.only_tls = False
         self.verifier: Verifier | None = None
         """Without one, nobody is authenticated."""
         self._exchange = exchange
         self._inspect = inspect
         self._arriving_bytes = 0
+        self._only_tls = False
+        self._inspecting_in_clear: set[asyncio.Transport] = set()
+
+    def require_tls(self, required: bool) -> None:
+        """Also ends the tails that are running without it."""
+        self._only_tls = required
+        for transport in self._inspecting_in_clear if required else ():
+            transport.abort()
 
     def listening(
         self, host: str | None, port: int, tls: ssl.SSLContext | None = None
@@ -51,11 +58,12 @@ class Ingress:
 
     async def _respond(self, encrypted: bool, request: web.BaseRequest) -> web.StreamResponse:
         try:
-            if self.only_tls and not encrypted:
+            if self._only_tls and not encrypted:
                 raise Refused(404, "transport-encryption is strict: use the https address")
             match request.path.removesuffix("/").split("/"):
                 case ["", namespace, broker, verb]:
-                    return await self._inspect(request, Key(namespace, broker), verb)
+                    with self._noting(None if encrypted else request.transport):
+                        return await self._inspect(request, Key(namespace, broker), verb)
                 case _ if request.method != "POST":
                     if request.method == "OPTIONS":
                         return web.Response(headers=_HANDSHAKE)
@@ -72,6 +80,15 @@ class Ingress:
             raise Refused(404, "the address of a Broker is /NAMESPACE/NAME")
         except Refused as refusal:
             return web.Response(status=refusal.code, text=f"{refusal}\n", headers=_REFUSAL_HEADERS.get(refusal.code))
+
+    @contextmanager
+    def _noting(self, in_clear: asyncio.Transport | None) -> Iterator[None]:
+        if in_clear:
+            self._inspecting_in_clear.add(in_clear)
+        try:
+            yield
+        finally:
+            self._inspecting_in_clear.discard(in_clear)
 
     async def _caller(self, request: web.BaseRequest, audience: str) -> str | None:
         return await self.verifier.subject(token_in(request.headers), audience) if self.verifier else None

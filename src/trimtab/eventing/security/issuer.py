@@ -45,7 +45,7 @@ async def fetch_issuer(client: Client, base_url: str, trust: Callable[[], ssl.SS
     try:
         async with asyncio.timeout(FETCH_SECONDS):
             return await (_of_cluster(client) if base_url == CLUSTER_ISSUER else _elsewhere(base_url, trust()))
-    except (KubeError, OSError, ValueError) as error:
+    except (KubeError, OSError, ValueError, RecursionError) as error:
         cause = str(error) or "the timeout passed"
     except aiohttp.ClientError as error:
         cause = type(error).__name__  # its text may quote a URL

@@ -147,7 +147,7 @@ class Verifier:
             self._issuer, self._keys = issuer, []
             self._verified.clear()
             for description in issuer.keys:
-                with suppress(jwt.PyJWTError, LookupError, TypeError, ValueError, NotImplementedError):
+                with suppress(Exception):  # a key that cannot be read, in whatever way, costs the others nothing
                     key = jwt.PyJWK(description)
                     if key.algorithm_name in _ALGORITHMS and key.public_key_use in (None, "sig"):
                         self._keys.append(key)
