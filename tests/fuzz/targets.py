@@ -27,7 +27,7 @@ def _read(error, parse, *arguments):
     try:
         return parse(*arguments)
     except error as refusal:
-        assert not isinstance(refusal, UnicodeError) and 0 < len(str(refusal).encode()) < 1000
+        assert not isinstance(refusal, UnicodeError) and str(refusal).encode() and len(str(refusal)) < 1000
         return None
 
 
