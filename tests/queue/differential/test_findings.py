@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.queue.scheduler.world import World
+from tests.queue.scheduler.world import FAIR, World, pod_set
 from trimtab.queue.api import ClusterQueue, transitions
 from trimtab.queue.scheduler.passes import DRAIN_SECONDS
 
@@ -98,3 +98,25 @@ def test_freed_quota_goes_to_its_owner_whatever_waits_in_front_and_however_the_b
     world.finish("first")
     world.settle()
     assert (world.admissions, world.evictions) == (["first", "second"], [])
+
+
+def test_a_preemptor_that_could_grow_into_its_victims_quota_preempts_once():
+    world = World()
+    world.queue("owner", 1, cohortName="all", **RECLAIM)
+    world.queue("guest", 1, cohortName="all")
+    world.start("borrower", "guest", 2, priority=1)
+    world.start("elastic", "owner", pod_set(1, count=2, min_count=1))
+    assert (world.running, world.evictions) == ({"elastic"}, ["borrower"])
+
+
+def test_a_truce_does_not_keep_a_workload_waiting_behind_a_lower_priority_of_its_own_queue():
+    """`a` loses `low` to `b`, takes `g` back from `c` for it, and then loses `high` to `c`."""
+    world = World(FAIR)
+    for name, in_f, in_g in ("a", 0, 1), ("b", 1, 0), ("c", 2, 1):
+        quotas = {"f": {"cpu": in_f}, "g": {"cpu": in_g}}
+        world.queue(name, quotas, cohortName="all", preemption=RECLAIM["preemption"] | LOWER["preemption"])
+    world.start("high", "a", 2, priority=9)
+    world.start("low", "a", 1)
+    world.start("moved", "c", 2)
+    world.start("newcomer", "b", 1)
+    assert world.running == {"high", "moved", "newcomer"}

@@ -69,9 +69,8 @@ def _with_victims(queue: Queue, account: Outlook, priority: int, way: Way) -> fl
         most = min(most + foreign, _entitlement(queue, account, way) + own)
     elif not queue.preempts_to_borrow and account.parent is account.root:
         most = min(most, max(available, account.quota))
-    if queue.tree.truces.binds(queue):
-        at_home = way is Way.AT_HOME
-        most = min(most, max(available if at_home else 0, own, account.quota - account.used + own))
+    if way is not Way.AT_HOME and queue.tree.truces.binds(queue):
+        most = min(most, max(own, account.quota - account.used + own))
     return min(most, account.potential, account.ceiling - account.used + own)
 
 

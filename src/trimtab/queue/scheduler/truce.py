@@ -7,6 +7,7 @@ one loses to the second. No single step is wrong, so only a memory of the steps 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from trimtab.kube.resource import Key
@@ -38,6 +39,12 @@ class Truces:
 
     def binds(self, queue: Queue) -> bool:
         return self._setbacks.get(queue, 0) >= MAX_SETBACKS
+
+    def forbids(self, preemptor: Entry, victims: Iterable[Entry]) -> bool:
+        """To borrow more at their expense. Priorities within the queue are put right once, even in a truce."""
+        return self.binds(preemptor.queue) and (
+            preemptor.ticket.key in self._preemptions or any(each.queue is not preemptor.queue for each in victims)
+        )
 
     def record(self, preemptor: Entry, victims: list[Entry], now: float) -> None:
         self._preemptions[preemptor.ticket.key] += 1

@@ -34,7 +34,10 @@ def find_victims(entry: Entry, usage: Usage, short: Set[Outlook], demands: Seque
             if not search.fits() and not take(search):
                 return None
             search.spare()
-            if entry.queue.tree.truces.binds(entry.queue) and search.borrows_more():
+            if (
+                entry.queue.tree.truces.forbids(entry, (victim for victim, _ in search.victims))
+                and search.borrows_more()
+            ):
                 return None
             avengers = search.avengers()
             if not avengers:
