@@ -63,8 +63,9 @@ def plane(start_module_plane):
 def start(run_operator, proxy):
     def start():
         config = Configuration()
-        parts, provide = controllers.parts(config), [metrics.History(config)]
-        operator = Operator(*parts, name="queue", crds=KINDS, provide=provide, settings=Settings(election=None))
+        history = metrics.History(config)
+        parts = [*controllers.parts(config), metrics.reporting(config, history)]
+        operator = Operator(*parts, name="queue", crds=KINDS, provide=[history], settings=Settings(election=None))
         return run_operator(operator, kubeconfig=proxy.kubeconfig)
 
     return start
@@ -158,6 +159,26 @@ async def test_a_preemption_is_told_in_events_on_both_workloads(start, team):
         return set(told) - set(await team.events())
 
     await eventually(missing, equals=set())
+
+
+async def test_a_preemptor_that_must_leave_quota_to_another_queue_shows_in_the_metrics(start, team):
+    operator, strict = await start(), f"{team.name}-strict"
+    await team.queue(3, cohortName=team.name, preemption={"withinClusterQueue": "LowerPriority"})
+    spec = {"namespaceSelector": {}, "cohortName": team.name, "queueingStrategy": "StrictFIFO"}
+    await team.create(ClusterQueue, strict, spec | {"resourceGroups": groups({team.name: {"cpu": 4}})})
+    await team.create(LocalQueue, "strict", {"clusterQueue": strict})
+    await team.submit("high", 1, priority=2)
+    await team.submit("low", 4)
+    await eventually(team.admitted, equals={"high", "low"})
+    await team.create(Workload, "head", {"queueName": "strict", "podSets": [pod_set(4)]})
+
+    def skips():
+        labels = {"cluster_queue": team.name, "replica_role": "leader"}
+        return operator.cluster.metrics.get_sample_value("kueue_admission_cycle_preemption_skips", labels)
+
+    await eventually(skips, equals=0)
+    await team.submit("preemptor", 3, priority=1)
+    await eventually(skips, equals=1)
 
 
 async def test_an_admitted_workload_that_cannot_be_decoded_keeps_its_quota_across_a_restart(start, team, plane):

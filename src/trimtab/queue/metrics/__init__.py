@@ -17,7 +17,7 @@ __all__ = ["History", "reporting"]
 def reporting(config: Configuration, history: History) -> Task:
     async def report(cluster: Cluster) -> None:
         with ExitStack() as stack:
-            for collector in (history, Gauges(config, cluster.cache)):
+            for collector in (history, Gauges(config, cluster.cache, history)):
                 cluster.metrics.register(collector)
                 stack.callback(cluster.metrics.unregister, collector)
             stack.enter_context(history.following(cluster.cache))

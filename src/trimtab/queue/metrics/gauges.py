@@ -16,6 +16,7 @@ from trimtab import Cache, Key, find_condition, holds
 from trimtab.queue.api import ClusterQueue, Cohort, LocalQueue, Workload, conditions, states
 from trimtab.queue.api.queues import FlavorUsage, LocalFlavorUsage, ResourceGroups, ResourceQuota
 from trimtab.queue.config import Configuration
+from trimtab.queue.metrics.history import History
 from trimtab.queue.metrics.scope import is_reported, lineage, replica_role
 
 _COUNTS = {
@@ -26,6 +27,7 @@ _COUNTS = {
 _HELP = {
     **_COUNTS,
     "pending_workloads": "Waiting Workloads: inadmissible once they were tried and did not fit, and active until then.",
+    "admission_cycle_preemption_skips": "Workloads that had victims, but had to leave the quota to another queue.",
     "resource_reservation": "The quota that is reserved.",
     "resource_usage": "The quota that admitted Workloads use.",
     "resource_pending": "What waiting Workloads ask for.",
@@ -43,42 +45,51 @@ _HELP = {
 
 
 class Gauges(Collector):
-    def __init__(self, config: Configuration, cache: Cache) -> None:
-        self._config, self._cache = config, cache
+    def __init__(self, config: Configuration, cache: Cache, history: History) -> None:
+        self._config, self._cache, self._history = config, cache, history
 
     def collect(self) -> Iterable[Metric]:
-        return _Scrape(self._config, self._cache).families.values()
+        build = GaugeMetricFamily("kueue_build_info", _HELP["info"], labels=("git_version", "platform"))
+        build.add_metric((f"trimtab-{version('trimtab')}", platform.platform()), 1)
+        return [build, *_Scrape(self._config, self._cache, self._history).families.values()]
 
 
 class _Scrape:
-    def __init__(self, config: Configuration, cache: Cache) -> None:
+    def __init__(self, config: Configuration, cache: Cache, history: History) -> None:
         self.families: dict[str, GaugeMetricFamily] = {}
         self._config, self._cache = config, cache
         self._counts = defaultdict[Key, Counter[str]](Counter)
         self._asked_for = defaultdict[str, dict[str, float]](lambda: defaultdict(float))
-        for workload in cache.list(Workload):
-            self._count(workload)
+        self._count(cache.list(Workload))
         for queue in cache.list(ClusterQueue):
             self._cluster_queue(queue)
+            skips = history.preemption_skips(queue.name)
+            self._set("", "admission_cycle_preemption_skips", skips, cluster_queue=queue.name)
         for local in cache.list(LocalQueue):
             if is_reported(local, config):
                 self._local_queue(local)
         if config.enabled("MetricsForCohorts"):
             self._cohorts()
-        self._set("build_", "info", 1, git_version=f"trimtab-{version('trimtab')}", platform=platform.platform())
 
-    def _count(self, workload: Workload) -> None:
-        local_key = Key(workload.metadata.namespace, workload.spec.queue_name)
-        local = self._cache.get(LocalQueue, local_key)
-        holder = workload.status.admission or (local.spec if local else None)
-        queue = holder.cluster_queue if holder else ""
-        for state in _counted_as(workload):
-            self._counts[local_key][state] += 1
-            self._counts[Key("", queue)][state] += 1
-        if self._config.file.metrics.enable_cluster_queue_resources and states.is_queued(workload):
-            for request in workload.status.resource_requests:
-                for resource, amount in request.resources.items():
-                    self._asked_for[queue][resource] += float(amount)
+    def _count(self, workloads: Iterable[Workload]) -> None:
+        """In groups that count alike, because a scrape holds up the event loop."""
+        groups = defaultdict[tuple[str, str, str, tuple[str, ...]], list[Workload]](list)
+        for workload in workloads:
+            admission = workload.status.admission
+            holder = admission.cluster_queue if admission else ""
+            groups[workload.metadata.namespace, workload.spec.queue_name, holder, _counted_as(workload)].append(
+                workload
+            )
+        for (namespace, name, holder, counted_as), members in groups.items():
+            local = self._cache.get(LocalQueue, name, namespace)
+            queue = holder or (local.spec.cluster_queue if local else "")
+            for state in counted_as:
+                self._counts[Key(namespace, name)][state] += len(members)
+                self._counts[Key("", queue)][state] += len(members)
+            if self._config.file.metrics.enable_cluster_queue_resources and states.is_queued(members[0]):
+                for request in (request for member in members for request in member.status.resource_requests):
+                    for resource, amount in request.resources.items():
+                        self._asked_for[queue][resource] += float(amount)
 
     def _workloads(self, prefix: str, queue: Key, /, **labels: str) -> None:
         for name in _COUNTS:

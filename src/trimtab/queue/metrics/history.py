@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
@@ -42,6 +42,8 @@ class History(Collector):
     def __init__(self, config: Configuration) -> None:
         self._config = config
         self._role = replica_role(config)
+        self.preemption_skips: Callable[[str], int] = lambda queue: 0
+        """By ClusterQueue. The scheduler replaces it."""
         self._metrics: list[tuple[Counter | Histogram, Sequence[str]]] = []
         counter, histogram, queue = self._counter, self._histogram, ("cluster_queue",)
 
