@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: up compiled test chaos lint conformance fuzz pins
+.PHONY: up compiled test chaos lint conformance differential fuzz pins
 
 up: compiled
 	@PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python examples/tour.py
@@ -33,6 +33,12 @@ compiled: $(INSTALLED)
 fuzz: $(INSTALLED)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt --group fuzz
 	$(BIN)/python -m tests.fuzz $(TARGETS) $(if $(SECONDS),--seconds=$(SECONDS))
+
+# make differential BINARY=KUEUE CHECKOUT=KUEUES_SOURCE DIR=FOR_RECORDINGS [OPTIONS=--help]
+differential: compiled
+	$(BIN)/python -m tests.conformance.queue.differential "$(DIR)" $(OPTIONS) \
+	  --kueue-crds="$(CHECKOUT)/config/components/crd/bases" \
+	  --kueue-command='$(BIN)/python -m benchmarks.peers.kueue "$(BINARY)" "$(CHECKOUT)" --config {config}'
 
 pins: $(INSTALLED)
 	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --group fuzz --universal --no-header --no-annotate --quiet -o constraints.txt

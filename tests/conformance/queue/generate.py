@@ -1,14 +1,10 @@
 """Writes random queue scenarios without answers, for real Kueue to answer and trimtab to agree with.
 
-    python -m tests.conformance.queue.generate DIRECTORY [--first SEED] [--count N]
-
 A seed always gives the same scenario. After the set-up each step is one action, because the outcome of two
 would depend on which of them a controller saw first.
 """
 
-import argparse
 import random
-from pathlib import Path
 
 import yaml
 
@@ -49,7 +45,8 @@ class Generator:
     def scenario(self):
         steps = [{"do": list(self.set_up())}, *({"do": [self.action(step)]} for step in range(STEPS))]
         config = {"config": {"fairSharing": {"preemptionStrategies": self.fair_sharing}}} if self.fair_sharing else {}
-        return {"title": f"Generated from the seed {self.seed}", **config, "compare": "decisions", "steps": steps}
+        title, observed = f"Generated from the seed {self.seed}", ["LocalQueue", "Cohort"]
+        return {"title": title, **config, "generated": True, "observe": observed, "steps": steps}
 
     def set_up(self):
         for flavor in self.flavors:
@@ -166,17 +163,10 @@ class Generator:
         return {"patch": name, "spec": {"active": False}}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("directory", type=Path)
-    parser.add_argument("--first", type=int, default=0, help="the first seed (default 0)")
-    parser.add_argument("--count", type=int, default=240, help="how many scenarios (default 240)")
-    options = parser.parse_args()
-    options.directory.mkdir(parents=True, exist_ok=True)
-    for seed in range(options.first, options.first + options.count):
-        text = yaml.safe_dump(Generator(seed).scenario(), sort_keys=False)
-        (options.directory / f"seed-{seed:03}.yaml").write_text(text)
+def file_of(folder, seed):
+    return folder / f"seed-{seed:03}.yaml"
 
 
-if __name__ == "__main__":
-    main()
+def write_scenario(folder, seed):
+    folder.mkdir(parents=True, exist_ok=True)
+    file_of(folder, seed).write_text(yaml.safe_dump(Generator(seed).scenario(), sort_keys=False))

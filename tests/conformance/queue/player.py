@@ -9,12 +9,14 @@ from tests.conformance.queue.cluster import is_rejected
 from tests.conformance.queue.conditions import timestamp
 from tests.conformance.queue.explained import unexplained
 from tests.conformance.queue.kinds import ALWAYS_OBSERVED, KINDS, manifest, url, url_of
-from tests.conformance.queue.scenario import expand
+from tests.conformance.queue.scenario import after, expand
 from tests.conformance.queue.stand_ins import finish, remove, tend_workloads
-from tests.conformance.queue.views import decisions, differences, view
+from tests.conformance.queue.views import dependable, differences, view
 from trimtab.kube.errors import KubeError
 
 VERBS = ("create", "patch", "status", "finish", "check", "delete", "restart")
+# The one under way, one for Kueue to wake its parked Workloads, and one for it to try them.
+QUIET_BEATS = 3
 
 
 class Mismatch(AssertionError):
@@ -24,9 +26,9 @@ class Mismatch(AssertionError):
 class Player:
     """`prefix` takes the place of `$`, and keeps this scenario's objects apart from those of others."""
 
-    def __init__(self, scenario, prefix, cluster, subject, patience):
+    def __init__(self, scenario, prefix, cluster, subject, patience, pulse=None):
         self._scenario, self._prefix, self._cluster, self._subject = scenario, prefix, cluster, subject
-        self._patience = patience
+        self._patience, self._pulse = patience, pulse
         self._namespace = f"{prefix}ns"
         self._created = set()
 
@@ -57,7 +59,7 @@ class Player:
     async def _verify(self, step, before):
         if "expect" not in step:
             raise Mismatch("no answer has been recorded")
-        expected = {key: value for key, value in (before | step["expect"]).items() if value is not None}
+        expected = after(before, step)
         lasting = 0.4 if step["expect"] and step is not self._scenario.steps[-1] else 1.3
         return await self._settle(expected, lasting, self._patience + step.get("wait", 0))
 
@@ -66,13 +68,14 @@ class Player:
 
         The latter keeps the timestamps of one step apart from those of the next.
         """
-        deadline, state, since = time.time() + timeout + lasting, None, 0.0
+        deadline, state, since, beats = time.time() + timeout + lasting, None, 0.0, 0
         while True:
             await tend_workloads(self._cluster, self._prefix, self._created)
             if (seen := self._observe()) != state:
-                state, since = seen, time.time()
+                state, since, beats = seen, time.time(), self._pulse and self._pulse.beats
             if expected in (None, seen):
-                if time.time() > max(since + lasting, int(since) + 1.02):
+                kept_up = not self._pulse or self._pulse.beats >= beats + QUIET_BEATS
+                if kept_up and time.time() > max(since + lasting, int(since) + 1.02):
                     return seen
                 if time.time() > deadline + lasting + 1:
                     raise Mismatch("the state keeps changing")
@@ -90,8 +93,8 @@ class Player:
                 while key in state:
                     key += "+"
                 state[key] = view(kind, obj)
-        if self._scenario.content.get("compare") == "decisions":
-            state = decisions(state)
+        if self._scenario.generated:
+            state = dependable(state)
         return json.loads(json.dumps(state).replace(self._prefix, "$"))
 
     def _short_name(self, obj):

@@ -25,12 +25,28 @@ class Scenario:
         return self.content.get("config", {})
 
     @property
+    def generated(self):
+        return self.content.get("generated", False)
+
+    @property
     def group(self):
         """Equal for scenarios that can share one run of the subject."""
         return json.dumps([self.config, self.content.get("alone") and str(self.path)], sort_keys=True)
 
+    def states(self):
+        """All that is observed after each step that has an answer."""
+        state = {}
+        for step in self.steps:
+            if "expect" in step:
+                state = after(state, step)
+                yield state
+
     def write(self):
         self.path.write_text(yaml.dump(self.content, Dumper=_Writer, sort_keys=False, width=200))
+
+
+def after(state, step):
+    return {key: value for key, value in (state | step["expect"]).items() if value is not None}
 
 
 def expand(node):

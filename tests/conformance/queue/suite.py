@@ -3,12 +3,14 @@
 import asyncio
 import itertools
 from collections import defaultdict
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.conformance.queue.cluster import Cluster
 from tests.conformance.queue.kinds import STUBS, stub_crd
 from tests.conformance.queue.player import Player
+from tests.conformance.queue.pulse import Pulse
 from tests.conformance.queue.stand_ins import sweep_workloads
 from tests.conformance.queue.subject import Subject
 from tests.installed import require_no_refusal
@@ -81,16 +83,19 @@ class Suite:
             return
         await sweep_workloads(cluster)
         slots = asyncio.Semaphore(self._options.parallel)
+        # Other scenarios may hold up the scheduler on purpose, or restart it.
+        pulse = Pulse(cluster) if self._options.record and all(each.generated for each in group) else None
 
         async def play(scenario):
             async with slots:
-                await self._play(scenario, cluster, subject)
+                await self._play(scenario, cluster, subject, pulse)
 
-        await asyncio.gather(*map(play, group))
+        async with pulse.beating() if pulse else nullcontext():
+            await asyncio.gather(*map(play, group))
 
-    async def _play(self, scenario, cluster, subject):
+    async def _play(self, scenario, cluster, subject, pulse):
         prefix = f"s{next(self._numbers):03}x-"
-        player = Player(scenario, prefix, cluster, subject, self._options.patience)
+        player = Player(scenario, prefix, cluster, subject, self._options.patience, pulse)
         try:
             await player.play(self._options.record)
             require_no_refusal(subject.process)

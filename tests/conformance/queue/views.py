@@ -154,12 +154,17 @@ def view(kind, obj):
     return found | ({"deleting": True} if "deletionTimestamp" in obj["metadata"] else {})
 
 
-def decisions(state):
-    """What became of the Workloads. Kueue often leaves the rest out of date: queue statuses, and why one waits."""
+def dependable(state):
+    """Without what Kueue may leave out of date for good: a LocalQueue's pending count, and why a Workload waits."""
+
+    def is_dependable(key, found, field):
+        if key.startswith("LocalQueue/"):
+            return field != "pending"
+        return (field, found.get("state")) != ("reason", "pending")
+
     return {
-        key: {field: value for field, value in found.items() if (field, found["state"]) != ("reason", "pending")}
+        key: {field: value for field, value in found.items() if is_dependable(key, found, field)}
         for key, found in state.items()
-        if key.startswith("Workload/")
     }
 
 
