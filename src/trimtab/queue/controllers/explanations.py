@@ -40,7 +40,8 @@ class Explanations:
                 stale = self._next_stale()
                 await asyncio.gather(*(self._tell(workload, announced) for workload in stale))
                 pause = min(self._decisions.lately() * PAUSE_PER_ADMISSION, LONGEST_PAUSE)
-                await asyncio.sleep(pause * len(stale) / AT_ONCE)
+                # Finding that a reason stands takes time too, which is lost on those that are about to be admitted.
+                await asyncio.sleep(pause if self._scheduler.unexplained else pause * len(stale) / AT_ONCE)
             self._work.clear()
 
     def _next_stale(self) -> list[Workload]:

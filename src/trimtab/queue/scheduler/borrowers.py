@@ -5,6 +5,7 @@ With this, a search for victims costs as much as it takes, however many queues t
 
 from __future__ import annotations
 
+import sys
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -61,17 +62,16 @@ class Borrowers:
             self._final_shares[cohort] = max(map(attrgetter("final_share"), self._members[cohort]), default=0.0)
         return self._final_shares[cohort]
 
-    def update(self) -> None:
+    def update(self, at_most: int = sys.maxsize) -> None:
         """Not to be called during a search, whose trials are in the accounts."""
         if not self.changed:
             return
-        fair = bool(next(iter(self.changed)).config.fair_sharing)
-        cohorts = {cohort for queue in self.changed for cohort in queue.path()[1:-1]}
-        for queue in self.changed:
+        queues = [self.changed.popitem()[0] for _ in range(min(len(self.changed), at_most))]
+        fair = bool(queues[0].config.fair_sharing)
+        for queue in queues:
             self._file(queue, _of_queue(queue, fair))
-        for cohort in sorted(cohorts, key=attrgetter("height")):
+        for cohort in sorted({cohort for queue in queues for cohort in queue.path()[1:-1]}, key=attrgetter("height")):
             self._file(cohort, _of_cohort(cohort, self._members[cohort], fair))
-        self.changed.clear()
 
     def _file(self, node: Node, borrower: Borrower | None) -> None:
         if node.parent is None:

@@ -51,6 +51,8 @@ class Chooser:
         self._entry, self._queue, self._caps = entry, entry.queue, caps
         self._preempt = entry.queue.preempts and not entry.queue.tree.truces.exhausted(entry)
         self._searched: dict[tuple[tuple[Outlook, int], ...], Room | None] = {}
+        self.searches = 0
+        """For victims or for nodes, so far. These are what takes time."""
 
     def decide(self, menu: Menu) -> Outcome:
         """A plan, or else why not. After a failure, each part that stopped short of its last flavor tries the next."""
@@ -103,6 +105,7 @@ class Chooser:
     def _place(self, plan: Plan, demands: Sequence[topology.Demand]) -> Plan | NoNodes:
         """Where quota or nodes are short, victims must make room in both."""
         place, misfit = self._queue.datacenter.place, None
+        self.searches += 1
         if not plan.short:
             if isinstance(found := place(demands), Placement):
                 return plan._replace(placement=found)
@@ -161,6 +164,7 @@ class Chooser:
             return None
         key = tuple(usage.items())
         if key not in self._searched:
+            self.searches += 1
             self._searched[key] = find_victims(self._entry, usage, set(short))
         room = self._searched[key]
         return (room.victims, room.borrowing) if room else None

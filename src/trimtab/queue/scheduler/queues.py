@@ -31,6 +31,7 @@ class Tree:
     def __init__(self, root: Node, queues: list[Queue], cycle: tuple[str, ...] = ()) -> None:
         self.root, self.queues, self.cycle = root, queues, cycle
         self.preempts = any(queue.preempts for queue in queues)
+        self.reclaims = any(queue.reclaims for queue in queues)
         self.strict_reclaimers = [queue for queue in queues if queue.strict and queue.reclaims]
         self.version = 0
         """Changes whenever the outlook does."""

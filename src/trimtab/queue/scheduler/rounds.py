@@ -12,7 +12,7 @@ from trimtab.queue.scheduler.backfill import reservation
 from trimtab.queue.scheduler.books import Books
 from trimtab.queue.scheduler.entries import Entry, Plan, Stage, Victim
 from trimtab.queue.scheduler.lines import Lane
-from trimtab.queue.scheduler.order import nearest_first, poorest_first
+from trimtab.queue.scheduler.order import nearest_first, poorest_first, rank_by_share
 from trimtab.queue.scheduler.plans import Chooser
 from trimtab.queue.scheduler.queues import Claim, Queue, Tree
 from trimtab.queue.scheduler.quota import Usage, charge
@@ -20,8 +20,9 @@ from trimtab.queue.scheduler.reach import Reaches
 from trimtab.queue.topology import Placement, When
 
 _STEPS = 50
-"""Between two pauses. A step tries one Workload, or gives one its turn."""
-_WAKES_PER_STEP = 20
+"""Between two pauses. A step looks at one Workload, or gives one its turn."""
+_SMALL_STEP, _SEARCH_STEPS = 0.2, 5
+_BORROWERS_AT_ONCE = 100
 
 Steps = Iterator[None]
 """Work that pauses now and then. Anything may happen to the tree in a pause, but a change of rules ends the work."""
@@ -48,7 +49,7 @@ class Round:
         for lane in [lane for queue in waiting for lane in queue.stalled()]:
             if lane.members:
                 lane.wake()
-            yield from self._step(1 / _WAKES_PER_STEP)
+            yield from self._step(_SMALL_STEP)
 
     def renew_claims(self) -> Steps:
         claims = self._tree.claims
@@ -78,14 +79,24 @@ class Round:
         """Nobody else gets to see the holds."""
         for hold in self._holds:
             _charge_hold(*hold, -1)
+        self._update_borrowers()
         self._steps, self._tree.paused = 0, True
         yield
         self._tree.paused = False
         for hold in self._holds:
             _charge_hold(*hold, 1)
 
+    def _update_borrowers(self) -> bool:
+        """Bit by bit, or the next search would have to do it for the whole tree. False if that would be short."""
+        borrowers = self._tree.borrowers
+        if lagging := self._tree.reclaims and len(borrowers.changed) > _BORROWERS_AT_ONCE:
+            borrowers.update(_BORROWERS_AT_ONCE)
+        return lagging
+
     def _put_up_heads(self) -> Steps:
         tree = self._tree
+        while self._update_borrowers():
+            yield from self._pause()
         self._version = tree.version
         while tree.contenders:
             queue, _ = tree.contenders.popitem()
@@ -135,8 +146,11 @@ class Round:
     def _take_turns(self) -> Steps:
         tree, heads = self._tree, self._tree.heads
         everyone, self._untouched = tree.blockers | heads, True
-        fair = len(everyone) > 1 and next(iter(heads)).config.fair_sharing
-        for queue in poorest_first(everyone, tree.root) if fair else nearest_first(everyone):
+        fair, ranks = len(everyone) > 1 and next(iter(heads)).config.fair_sharing, {}
+        for queue, (entry, plan) in everyone.items() if fair else ():
+            ranks[queue] = rank_by_share(queue, entry, plan)
+            yield from self._step(_SMALL_STEP)
+        for queue in poorest_first(everyone, ranks, tree.root) if fair else nearest_first(everyone):
             if head := heads.pop(queue, None):
                 self._take_turn(*head)
             if not heads:
@@ -154,7 +168,9 @@ class Round:
             return None
         kept = reservation(queue) if queue.backfills and entry.lane else None
         caps = kept.caps(entry, self._now) if kept else {}
-        outcome = Chooser(entry, caps).decide(menu)
+        chooser = Chooser(entry, caps)
+        outcome = chooser.decide(menu)
+        self._steps += chooser.searches * _SEARCH_STEPS
         return outcome if isinstance(outcome, Plan) else None
 
     def _take_turn(self, entry: Entry, plan: Plan) -> None:

@@ -85,10 +85,11 @@ class _Descent:
         ours, borrowers = self._ours.get(cohort), self._search.borrowers
         if ours:
             yield (), self._own_side(ours)
+        top_final = borrowers.top_final_share(cohort)
         for each in borrowers.of(cohort):
-            if ours in self._spent and self._fails(ours, -each.poverty, lambda: borrowers.top_final_share(cohort)):
+            if ours in self._spent and self._fails(ours, -each.poverty, min(-each.poverty, top_final)):
                 return
-            if each.node is not ours:
+            if each.node is not ours and not self._spares(ours, each.node, each.final_share):
                 yield (each.poverty, each.is_queue, each.loss, False, each.worth), self._other_side(each, ours)
 
     def _own_side(self, ours: Node) -> Iterator[Ranked[Entry]]:
@@ -99,22 +100,23 @@ class _Descent:
     def _other_side(self, borrower: Borrower, ours: Node | None) -> Iterator[Ranked[Entry]]:
         theirs = borrower.node
         entries = self._below(theirs)
-        while theirs.share:
-            # The preemptor's side may yet get poorer, unless it is spent or has its turn only after this one.
-            settled = ours in self._spent or (ours and ours.share < theirs.share)
-            if settled and self._fails(ours, theirs.share, lambda: share_without(theirs, borrower.least)):
-                return
-            if not (entry := next(entries, None)):
-                return
+        while (
+            theirs.share
+            and not (ours and self._spares(ours, theirs, share_without(theirs, borrower.least)))
+            and (entry := next(entries, None))
+        ):
             yield self._ranked(theirs, entry)
 
-    def _fails(self, ours: Node | None, initial: float, final: Callable[[], float]) -> bool:
-        """Whether the strategy spares a side that has at most these shares before and after a preemption."""
-        if ours is None or self._strategy is None:
-            return False
+    def _spares(self, ours: Node | None, theirs: Node, final: float) -> bool:
+        """The preemptor's side may yet get poorer, unless it is spent or has its turn only after theirs."""
+        initial = theirs.share
+        return ours is not None and (ours.share < initial or ours in self._spent) and self._fails(ours, initial, final)
+
+    def _fails(self, ours: Node, initial: float, final: float) -> bool:
+        """Whether the strategy protects a side that has at most these shares before and after a preemption."""
         if self._strategy == "LessThanInitialShare":
             return ours.share >= initial
-        return ours.share > initial or ours.share > final()
+        return self._strategy is not None and ours.share > final
 
     def _ranked(self, side: Node, entry: Entry) -> Ranked[Entry]:
         return (-side.share, isinstance(side, Queue), entry.loss, side is self._search.queue, entry.worth), entry
