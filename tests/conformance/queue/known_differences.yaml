@@ -13,6 +13,7 @@
 97: {17: resumed-queue}
 117: {11: admitted-then-preempted}
 139: {11: resumed-queue}
+152: {15: victims-stop-in-any-order}
 154: {9: resumed-queue}
 161: {15: resumed-queue}
 163: {14: resumed-queue}
