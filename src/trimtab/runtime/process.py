@@ -7,6 +7,7 @@ import gc
 import signal
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import uvloop
 from prometheus_client import disable_created_metrics
@@ -35,9 +36,17 @@ def run_until_signalled(operators: Sequence[Operator], credentials: Credentials)
         raise usage_error(errors) or errors from None
 
 
+def report_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """uvloop goes on writing to a connection that was cancelled just as its handshake ended, and calls that fatal."""
+    abandoned = str(context.get("exception")).endswith("the handler is closed")
+    if not (abandoned and context["message"] == "Fatal error on SSL protocol"):
+        loop.default_exception_handler(context)
+
+
 async def _run(operators: Sequence[Operator], credentials: Credentials) -> None:
     loop, main = asyncio.get_running_loop(), asyncio.current_task()
     assert main
+    loop.set_exception_handler(report_loop_error)
 
     def stop() -> None:
         log.info("stopping")
