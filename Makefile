@@ -13,7 +13,7 @@ test: lint compiled
 
 # make chaos [SEED=N] [MINUTES=10]
 chaos: compiled
-	$(BIN)/pytest tests/chaos/test_chaos.py --capture=no --timeout=0 --chaos-minutes=$(or $(MINUTES),10) $(if $(SEED),--chaos-seed=$(SEED))
+	$(BIN)/pytest tests/chaos/test_chaos.py --capture=no --chaos-minutes=$(or $(MINUTES),10) $(if $(SEED),--chaos-seed=$(SEED))
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

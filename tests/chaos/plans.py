@@ -23,6 +23,7 @@ class Plan(NamedTuple):
     """Each begins with a clean stop, since the first leaders have Leases that would outlast any other fault."""
 
     seed: int
+    timeout: float
     lease_seconds: int
     allowed_growth_mib: int
     steps: Iterable[Step]
@@ -40,12 +41,13 @@ def short_plan():
         Step((faults.lose_replies,)),
         Step((faults.restart_api_server,), seconds=0, calm=0),
     ]
-    return Plan(seed=1, lease_seconds=8, allowed_growth_mib=48, steps=steps)
+    return Plan(seed=1, timeout=600, lease_seconds=8, allowed_growth_mib=48, steps=steps)
 
 
 def long_plan(seed, minutes):
     """With the default Leases."""
-    return Plan(seed, lease_seconds=15, allowed_growth_mib=12, steps=_draw(random.Random(seed), 60 * minutes))
+    steps = _draw(random.Random(seed), 60 * minutes)
+    return Plan(seed, timeout=60 * minutes + 600, lease_seconds=15, allowed_growth_mib=12, steps=steps)
 
 
 def _draw(chance, seconds):

@@ -1,5 +1,6 @@
 """Faults under load. `make chaos` runs the long form; see docs/failures.md."""
 
+import asyncio
 import random
 
 import pytest
@@ -20,11 +21,12 @@ def plan(pytestconfig):
     return long_plan(random.randrange(10**6) if seed is None else seed, minutes)
 
 
+@pytest.mark.timeout(0)  # the plan has its own
 async def test_nothing_is_lost_exceeded_or_written_twice(plan, start_plane, kafka, tmp_path):
     plane = start_plane(apiserver_flags=[KEEP_HISTORY])
     print(f"\nseed {plan.seed}; the logs are in {tmp_path}, {plane.directory} and {kafka.directory}")
     site = Site(plan, plane, kafka, tmp_path)
-    async with site.running():
+    async with asyncio.timeout(plan.timeout), site.running():
         for step in plan.steps:
             await site.strike(step)
         wrong = await site.settle()

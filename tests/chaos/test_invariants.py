@@ -1,6 +1,7 @@
 """Each check passes a sound history, and fails the same history with one thing wrong."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +9,10 @@ from benchmarks.queue import objects
 from benchmarks.queue.objects import Queue
 from tests.chaos import invariants
 from tests.chaos.invariants import MIB, ROTATE, Freeze, Handover, Version
+from tests.chaos.load.events import EventLoad
+from tests.chaos.load.queue import QueueLoad
+from tests.chaos.load.users import SCRAM, UserLoad
+from tests.kafka_users.samples import binding, manifest, rule
 from trimtab.testing.faults import Request
 
 QUEUES = [Queue(name, nominal=2, cohort="shared", borrowing=1) for name in ("red", "blue")]
@@ -120,3 +125,47 @@ def test_a_standby_that_waits_for_the_lease_to_run_out_is_found():
 def test_a_traceback_in_a_log_is_found():
     logs = {"a": '{"level":"warn"}', "b": '{"stacktrace":"Traceback (most recent call last):"}'}
     assert list(invariants.crashes(logs)) == ["b logged 1 tracebacks"]
+
+
+def cluster(**collections):
+    async def call(method, path):
+        return {"items": collections.get(path.rpartition("/")[2], [])}
+
+    return SimpleNamespace(call=call)
+
+
+def reporting(name, condition, generation=1, **status):
+    conditions = [{"type": condition, "status": "True", "reason": "Ready"}]
+    status |= {"conditions": conditions, "observedGeneration": 1}
+    return {"metadata": {"name": name, "generation": generation}, "status": status}
+
+
+async def test_a_queue_that_has_not_drained_is_found():
+    assert await QueueLoad(cluster(clusterqueues=[reporting("red", "Active")]), 1).unsettled() == []
+    stuck = cluster(jobs=[objects.job("a", "red")], clusterqueues=[reporting("red", "Active", admittedWorkloads=1)])
+    assert await QueueLoad(stuck, 1).unsettled() == ["a", "the status of red"]
+
+
+async def test_a_trigger_whose_status_is_behind_is_found():
+    triggers = [reporting("current", "Ready"), reporting("behind", "Ready", generation=2)]
+    assert await EventLoad(cluster(triggers=triggers), 1, []).unsettled() == ["behind"]
+
+
+@pytest.mark.parametrize(
+    ("password", "topic", "names", "differences"),
+    [
+        (b"new", "orders", {"app"}, 0),
+        (b"old", "orders", {"app"}, 1),
+        (b"new", "other", {"app"}, 2),
+        (b"new", "orders", {"app", "deleted"}, 1),
+    ],
+)
+async def test_a_kafka_that_differs_from_the_users_is_found(password, topic, names, differences):
+    user = manifest("app", SCRAM, acls=[rule("orders", "Read")]) | reporting("app", "Ready")
+    secret = {"metadata": {"name": "app", "ownerReferences": []}, "data": {"password": "bmV3"}}
+    broker = SimpleNamespace(
+        logs_in=lambda name, data: data["password"] == password,
+        acls=lambda: {binding("app", "READ", topic)},
+        passwords=lambda: names,
+    )
+    assert len(await UserLoad(cluster(kafkausers=[user], secrets=[secret]), 1, broker).unsettled()) == differences

@@ -13,7 +13,10 @@ FAILURES = (KubeError, aiohttp.ClientError, TimeoutError)
 
 
 class Load:
-    """A load has `set_up`, a `step` that is repeated, `unsettled`, and a `probe` whose status it can spoil."""
+    """Each has `set_up`, a `step` that yields requests, a `tally`, and `unsettled`, for what has yet to converge.
+
+    `probe` is the path of an object whose status the leader restores.
+    """
 
     pause = 0.25
     probe = ""

@@ -22,7 +22,7 @@ class UserLoad(Load):
     def __init__(self, api, seed, broker):
         super().__init__(api, seed)
         self._broker = broker
-        self._rotated = set()
+        self._rotated, self._seen = set(), set()
 
     async def set_up(self):
         await self.api.send("POST", USERS, manifest("probe", SCRAM, acls=[rule("probe", "Read")]))
@@ -30,7 +30,11 @@ class UserLoad(Load):
 
     def step(self):
         self._rotated |= {(name, when) for name, secret in self._secrets.items() if (when := _note(secret, "replaced"))}
+        self._seen.update(self._users)
         if self.winding_down:
+            # The garbage collector's part. A Secret is made before the ledger knows its user, and may outlive both.
+            for name in self._seen.difference(self._users).intersection(self._secrets):
+                yield "DELETE", f"{SECRETS}/{name}"
             return
         names, acls = sorted(self._users.keys() - {"probe"}), [rule(self.new_name("topic"), "Read")]
         if len(names) < POPULATION:
