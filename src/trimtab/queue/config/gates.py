@@ -14,7 +14,7 @@ HONOURED = _gates(
     True,
     """
     AdmissionFairSharing FinishOrphanedWorkloads LocalQueueMetrics MetricForWorkloadCreationLatency MetricsForCohorts
-    QuotaCheckStrategy TLSOptions VisibilityOnDemand
+    ManagedJobsNamespaceSelectorAlwaysRespected QuotaCheckStrategy TLSOptions VisibilityOnDemand
     AssignQueueLabelsForPods ElasticJobsViaWorkloadSlices PartialAdmission ReclaimablePods TopologyAwareScheduling
     TASFailedNodeReplacement TASFailedNodeReplacementFailFast TASProfileMixed TASReplaceNodeOnNodeTaints
     TASReplaceNodeOnPodTermination
@@ -30,7 +30,7 @@ FIXED = _gates(
     AdmissionGatedBy ConfigurableResourceTransformations
     DeferRayServiceFinalizationForRedisCleanup FairSharingPreemptWithinNominal
     FairSharingPrioritizeNonBorrowing FlavorFungibility HierarchicalCohorts LendingLimit LocalQueueDefaulting
-    LWSImmutableGroupSize ManagedJobsNamespaceSelector ManagedJobsNamespaceSelectorAlwaysRespected
+    LWSImmutableGroupSize ManagedJobsNamespaceSelector
     ObjectRetentionPolicies PodIntegrationValidateGroupOwner PrioritySortingWithinCohort
     PropagateBatchJobLabelsToWorkload SkipFinalizersForPodsSuspendedByParent
     SkipReassignmentForPodOwnedWorkloads TASValidateWorkloadSliceSize ValidateRayAndSparkJobUpdates

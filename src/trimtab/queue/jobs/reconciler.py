@@ -63,7 +63,10 @@ class JobPass(Lifecycle):
         ours = [workload for workload in owned if keys.JOB_UID in workload.metadata.labels]
         if ours and self.running:
             return True
-        if in_managed_namespace(self.ctx, self.config, obj.namespace):
+        label_suffices = (
+            not self.config.enabled("ManagedJobsNamespaceSelectorAlwaysRespected") and obj.api.kind != "Pod"
+        )
+        if (label_suffices and self.job.queue) or in_managed_namespace(self.ctx, self.config, obj.namespace):
             try:
                 ancestor = await integrations.queued_ancestor(self.ctx.cluster, obj.metadata)
             except OwnerGone:
