@@ -118,6 +118,19 @@ async def test_misspelt_names_are_pointed_out_at_once_and_on_the_job(plane, team
         await eventually(lambda: team.get("Job", "vain")["spec"]["suspend"], equals=False)
 
 
+async def test_a_job_that_completes_as_it_is_evicted_is_left_as_it_ended(plane, team, proxy):
+    with queue_operator(plane, ["batch/job"], env={"KUBECONFIG": str(proxy.kubeconfig)}) as process:
+        team.set_up().submit("Job", "a", JOB)
+        await eventually(lambda: team.get("Job", "a")["spec"]["suspend"], equals=False)
+        with proxy.hold(method="PATCH", path=f"{team.namespace}/jobs") as held:
+            team.stop_queue("HoldAndDrain")
+            await eventually(lambda: held.hits)
+            ended = team.report("Job", "a", SAMPLES["Job"].done)
+        await team.workload("Finished")
+        assert team.get("Job", "a") == ended
+    assert complaints(process) == []
+
+
 async def test_a_framework_starts_working_when_its_crd_is_installed(plane, team):
     with queue_operator(plane, ["batch/job", "jobset.x-k8s.io/jobset"]) as process:
         team.set_up().submit("Job", "before", JOB)

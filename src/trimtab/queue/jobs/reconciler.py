@@ -265,9 +265,10 @@ class JobPass(Lifecycle):
         def patch_for(current: JobView) -> Json | None:
             if current is seen:
                 return patch
-            # A newer status is harmless, but the decision does not hold for a job that somebody has edited.
-            if replace(current.metadata, resource_version=seen.metadata.resource_version) != seen.metadata:
-                raise Conflict(409, "Conflict", f"{seen.key} was edited during the pass")
+            # Progress is harmless, but the decision does not hold for a job that has been edited or has ended.
+            edited = replace(current.metadata, resource_version=seen.metadata.resource_version) != seen.metadata
+            if edited or kind(plain(current), self.config, self.ctx.get).outcome():
+                raise Conflict(409, "Conflict", f"{seen.key} has changed during the pass")
             return difference(current)
 
         if not (patch := difference(seen)):
