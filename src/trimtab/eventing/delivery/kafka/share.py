@@ -16,6 +16,10 @@ from trimtab.eventing.delivery.kafka.partition import Partition
 from trimtab.eventing.delivery.kafka.records import Checkpoint
 from trimtab.eventing.delivery.log import LogUnavailable, Tally
 
+BUSY_BYTES = 24 * 2**10
+BUSY_PAUSE = 0.01
+"""After a fetch that large, the next one waits for more to gather: a fetch costs as much as a dozen deliveries."""
+
 _logger = get_logger("eventing")
 
 
@@ -46,6 +50,8 @@ class Share(ConsumerRebalanceListener):  # type: ignore[misc]
                 for place, records in fetched.items():
                     if not self.partitions[place].arrive(records):
                         self._consumer.seek(place, 0)
+                if sum(record.serialized_value_size for records in fetched.values() for record in records) > BUSY_BYTES:
+                    await asyncio.sleep(BUSY_PAUSE)
 
     async def save(self) -> int:
         """Writes checkpoints where there is news, and returns their size. Raises LogUnavailable."""
