@@ -28,7 +28,7 @@ def run_until_signalled(operators: Sequence[Operator], credentials: Credentials)
     disable_created_metrics()  # type: ignore[no-untyped-call]
     # A cache is many long-lived objects with no cycles, which the default would walk over again and again.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(20_000, 2, 200)
     gc.enable()
     try:
         uvloop.run(_run(operators, credentials))
