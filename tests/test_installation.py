@@ -1,5 +1,6 @@
 """`trimtab manifests queue eventing kafka-users | kubectl apply --server-side -f -`, on a bare API server."""
 
+import asyncio
 from types import SimpleNamespace
 
 import pytest
@@ -7,13 +8,14 @@ import pytest
 from tests.installed import manifests, require_no_refusal, token
 from trimtab import Forbidden, KubeError
 from trimtab.kube.yaml import load_documents
+from trimtab.testing import eventually
 
 OPERATORS = ("queue", "eventing", "kafka-users")
 
 
 @pytest.fixture(scope="module")
 def plane(start_module_plane):
-    return start_module_plane()
+    return start_module_plane(controllers=["clusterrole-aggregation"])
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +24,36 @@ def installed(plane):
     plane.kubectl("apply", "--server-side", "--filename=-", stdin=printed)
     documents = load_documents(printed, "the manifests")
     return lambda *kinds: [each for each in documents if each["kind"] in kinds]
+
+
+@pytest.mark.parametrize(
+    ("role", "may", "may_not"),
+    [
+        ("view", ["list workloads", "get triggers", "watch kafkausers"], ["create triggers", "list clusterqueues"]),
+        (
+            "edit",
+            ["create brokers", "get localqueues"],
+            ["patch workloads", "create localqueues", "create kafkausers"],
+        ),
+        ("kueue-batch-user-role", ["create jobs", "list workloads"], ["delete workloads", "create pods"]),
+        ("kueue-batch-admin-role", ["create localqueues", "delete workloads", "create jobs"], ["create pods"]),
+    ],
+)
+def test_people_get_from_upstreams_roles_what_they_got_before(plane, installed, namespace, role, may, may_not):
+    plane.kubectl("create", "rolebinding", "person", f"--clusterrole={role}", "--user=person", "-n", namespace)
+    groups = {each["spec"]["names"]["plural"]: each["spec"]["group"] for each in installed("CustomResourceDefinition")}
+
+    def allowed():
+        return [action for action in may + may_not if allows(*action.split())]
+
+    def allows(verb, resource):
+        group = (groups | {"jobs": "batch", "pods": ""})[resource]
+        scope = {} if resource == "clusterqueues" else {"namespace": namespace}
+        spec = {"user": "person", "resourceAttributes": {"verb": verb, "group": group, "resource": resource, **scope}}
+        review = plane.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})
+        return review["status"]["allowed"]
+
+    asyncio.run(eventually(allowed, equals=may))
 
 
 def test_no_rule_has_a_wildcard(installed):

@@ -40,7 +40,7 @@ _EXPORTS = {
     "trimtab.runtime.priority": "Priority",
     "trimtab.runtime.probes": "Route",
     "trimtab.runtime.remote": "Remote UnsafeKubeconfig confined_credentials",
-    "trimtab.runtime.rights": "READ Right",
+    "trimtab.runtime.rights": "EDIT EDITORS READ VIEWERS Right Role",
     "trimtab.runtime.settings": "Installation Settings TlsPolicy WebhookSettings",
     "trimtab.runtime.slots": "Rate",
     "trimtab.runtime.store": "Index Store",
@@ -139,7 +139,14 @@ if TYPE_CHECKING:
         UnsafeKubeconfig as UnsafeKubeconfig,
         confined_credentials as confined_credentials,
     )
-    from trimtab.runtime.rights import READ as READ, Right as Right
+    from trimtab.runtime.rights import (
+        EDIT as EDIT,
+        EDITORS as EDITORS,
+        READ as READ,
+        VIEWERS as VIEWERS,
+        Right as Right,
+        Role as Role,
+    )
     from trimtab.runtime.settings import (
         Installation as Installation,
         Settings as Settings,

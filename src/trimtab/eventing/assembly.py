@@ -5,6 +5,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from trimtab import (
+    EDIT,
+    EDITORS,
+    READ,
+    VIEWERS,
     AlreadyExists,
     Client,
     Cluster,
@@ -14,6 +18,7 @@ from trimtab import (
     ObjectMeta,
     Operator,
     Right,
+    Role,
     Scope,
     Settings,
     Task,
@@ -36,6 +41,7 @@ from trimtab.eventing.storage import with_log
 from trimtab.kube.builtin.cluster import SubjectAccessReview
 from trimtab.kube.builtin.core import ConfigMap, Namespace, Secret, Service, ServiceAccount
 
+_KINDS = Broker, Trigger, EventPolicy, EventType
 _DUCKS = ("addressable", "channelable", "source", "crossnamespace-subscribable")
 
 
@@ -66,7 +72,7 @@ def assemble(launch: Launch) -> Operator:
         Task("housekeeping", keep_house, leader=False),
         Task("event-types", record_event_types, watches=[EventType], leader=False),
         name="eventing",
-        crds=[Broker, Trigger, EventPolicy, EventType],
+        crds=_KINDS,
         scopes={ServiceAccount: Scope(labels=OIDC_LABEL)},
         provide=[configuration, data_plane],
         settings=Settings(probes=":8080", metrics=":9090") if launch.in_cluster or launch.installing else Settings(),
@@ -88,6 +94,10 @@ def assemble(launch: Launch) -> Operator:
                 },
                 services={name: {80: PORT_IN_CLUSTER, 443: TLS_PORT_IN_CLUSTER} for name in SERVICES},
                 aggregates=[{f"duck.knative.dev/{duck}": "true"} for duck in _DUCKS],
+                roles=[
+                    Role("trimtab-eventing-viewer", [Right(kind, READ) for kind in _KINDS], part_of=[VIEWERS]),
+                    Role("trimtab-eventing-editor", [Right(kind, EDIT) for kind in _KINDS], part_of=[EDITORS]),
+                ],
             ),
             os.environ,
         ),

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Mapping
 from functools import partial
 
-from trimtab import Election, Installation, Json, Operator, Right, Scope, Settings, Task
+from trimtab import READ, VIEWERS, Election, Installation, Json, Operator, Right, Role, Scope, Settings, Task
 from trimtab.kafka_users.api import KafkaUser
 from trimtab.kafka_users.controller import Users, users_controller
 from trimtab.kafka_users.rounds import make_rounds
@@ -58,7 +58,9 @@ def assemble_for_manifests(shell: Mapping[str, str], namespace: str) -> Operator
     given = {name: value for name, value in shell.items() if _PASSED_ON.match(name)}
     variables = {"STRIMZI_NAMESPACE": namespace, "TRIMTAB_LEASE_DURATION_MS": "15000"} | _EXAMPLE_CLUSTER | given
     source: Json = {"secretKeyRef": {"name": "trimtab-kafka-users-client", "key": "admin.properties", "optional": True}}
-    installation = Installation(environment={**variables, _CLIENT_CONFIGURATION: source})
+    # Whoever may edit a KafkaUser may grant any right in Kafka, so no role of Kubernetes' own gets that.
+    viewer = Role("trimtab-kafka-users-viewer", [Right(KafkaUser, READ)], part_of=[VIEWERS])
+    installation = Installation(environment={**variables, _CLIENT_CONFIGURATION: source}, roles=[viewer])
     return assemble(read_settings(variables), in_cluster=True, installation=installation)
 
 

@@ -16,6 +16,7 @@ def operator(launch: Launch) -> Operator:
     from trimtab.queue.config.settings import add_workers, configuration_for, settings_for
     from trimtab.queue.devices import check_selectors
     from trimtab.queue.jobs import assembly
+    from trimtab.queue.roles import roles
 
     config = configuration_for(launch)
     check_selectors(config.resources.device_class_mappings)
@@ -37,5 +38,7 @@ def operator(launch: Launch) -> Operator:
         scopes=assembly.SCOPES,
         provide=[history],
         settings=settings_for(config, launch),
-        installation=Installation(services=visibility.services(config), more=visibility.manifests(config, launch)),
+        installation=Installation(
+            services=visibility.services(config), roles=roles(config), more=visibility.manifests(config, launch)
+        ),
     )

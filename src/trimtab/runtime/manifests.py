@@ -13,14 +13,13 @@ from trimtab.runtime.admission import by_path
 from trimtab.runtime.install import MANAGED_BY, crd_manifest
 from trimtab.runtime.listeners import bind_address
 from trimtab.runtime.operator import Operator
-from trimtab.runtime.rbac import rules_by_namespace
+from trimtab.runtime.rbac import RBAC, cluster_role, rules_by_namespace
 from trimtab.runtime.settings import WEBHOOK_PORT
 from trimtab.runtime.webhook_entries import CONFIGURATIONS, Endpoint, webhook_entry
 
 FILES = "/etc/trimtab"
 STATE = "/var/lib/trimtab"
 USER = 65532
-RBAC = "rbac.authorization.k8s.io"
 
 
 @dataclass(frozen=True)
@@ -82,6 +81,7 @@ class Manifests:
         if aggregates := self._operator.installation.aggregates:
             selectors = [{"matchLabels": dict(labels)} for labels in aggregates]
             yield from self._role(f"{self._name}-aggregated", "", aggregationRule={"clusterRoleSelectors": selectors})
+        yield from map(cluster_role, self._operator.installation.roles)
         if self._operator.settings.secure_metrics:
             reading = [{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]
             yield self._object(f"{RBAC}/v1", "ClusterRole", f"{self._name}-metrics-reader", "", rules=reading)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from trimtab.kube.builtin.cluster import CustomResourceDefinition, Lease, SubjectAccessReview, TokenReview
@@ -12,14 +12,28 @@ from trimtab.kube.model import Json
 from trimtab.kube.resource import Resource
 from trimtab.runtime.controller import Controller
 from trimtab.runtime.operator import Operator
-from trimtab.runtime.rights import READ, Right
+from trimtab.runtime.rights import READ, Right, Role
 from trimtab.runtime.webhook_entries import CONFIGURATIONS
+
+RBAC = "rbac.authorization.k8s.io"
 
 
 def rules_by_namespace(operator: Operator, home: str) -> dict[str, list[Json]]:
     """The rules for each namespace, and under `""` those for the whole cluster. `home` is where it runs."""
+    return _rules(_rights(operator, home))
+
+
+def cluster_role(role: Role) -> Json:
+    """It has no label of ours, so that it can be applied over an upstream's role of the same name."""
+    metadata: Json = {"name": role.name, **({"labels": dict.fromkeys(role.part_of, "true")} if role.part_of else {})}
+    gathering = {"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {role.gathers: "true"}}]}}
+    content = gathering if role.gathers else {"rules": _rules(role.rights).get("", [])}
+    return {"apiVersion": f"{RBAC}/v1", "kind": "ClusterRole", "metadata": metadata, **content}
+
+
+def _rules(rights: Iterable[Right]) -> dict[str, list[Json]]:
     verbs: dict[tuple[str, str, tuple[str, ...], str], set[str]] = {}
-    for right in _rights(operator, home):
+    for right in rights:
         api = right.kind.api
         resource = f"{api.plural}/{right.subresource}".rstrip("/")
         entry = right.namespace if api.namespaced else "", api.group, tuple(right.names), resource

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from trimtab.kube.model import Json
 from trimtab.runtime.election import Election
+from trimtab.runtime.rights import Role
 from trimtab.runtime.slots import Rate
 
 WEBHOOK_PORT = 9443
@@ -93,5 +94,6 @@ class Installation:
     """This and `memory` are requests."""
     aggregates: Sequence[Mapping[str, str]] = ()
     """The operator also gets the rights of every ClusterRole that has one of these sets of labels."""
+    roles: Sequence[Role] = ()
     more: Sequence[Json] = ()
     """Printed as they are."""

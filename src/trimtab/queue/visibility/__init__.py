@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from trimtab import READ, Cluster, Json, Launch, Right, Task
+from trimtab import READ, VIEWERS, Cluster, Json, Launch, Right, Task
 from trimtab.kube.builtin.cluster import SubjectAccessReview, TokenReview
 from trimtab.kube.builtin.core import ConfigMap
 from trimtab.queue.config import Configuration
+from trimtab.queue.roles import BATCH_ADMINS, BATCH_USERS
 from trimtab.queue.scheduler import kinds_for
 from trimtab.queue.visibility.names import AUTHENTICATION, DEFAULT_PORT, GROUP, SERVICE, VERSIONS, api_service
 
@@ -38,9 +39,15 @@ def manifests(config: Configuration, launch: Launch) -> list[Json]:
         {
             "apiVersion": "rbac.authorization.k8s.io/v1",
             "kind": "ClusterRole",
-            "metadata": {"name": f"trimtab-queue-pending-workloads-{short}-viewer"},
+            "metadata": {
+                "name": f"trimtab-queue-pending-workloads-{short}-viewer",
+                "labels": dict.fromkeys(labels, "true"),
+            },
             "rules": [{"apiGroups": [GROUP], "resources": [f"{plural}/pendingworkloads"], "verbs": ["get"]}],
         }
-        for short, plural in (("cq", "clusterqueues"), ("lq", "localqueues"))
+        for short, plural, labels in (
+            ("cq", "clusterqueues", [VIEWERS, BATCH_ADMINS]),
+            ("lq", "localqueues", [VIEWERS, BATCH_ADMINS, BATCH_USERS]),
+        )
     ]
     return [*roles, *(api_service(version, launch.namespace, SERVICE, 443) for version in VERSIONS)]
