@@ -61,8 +61,9 @@ class Scheduler:
     def set_queue(self, name: str, rules: Rules | None) -> None:
         queue, books = self._forest.queue(name), self._books
         books.withdraw_all(queue.tree)
-        books.returning |= {entry: None for entry in queue.members if entry.stage in _WITHOUT_QUOTA}
-        queue.follow(rules or MISSING)
+        if rules is not queue.rules:
+            books.returning |= {entry: None for entry in queue.members if entry.stage in _WITHOUT_QUOTA}
+            queue.follow(rules or MISSING)
         books.placing.pop(queue, None)
         if queue.rules.terrain.levels:
             books.placing[queue] = None

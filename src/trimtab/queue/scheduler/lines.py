@@ -110,6 +110,11 @@ class Line:
         self.stalled: Ranking[Lane] = Ranking()
         self.parked: dict[tuple[Outlook, Way], Ranking[Lane]] = {}
 
+    @property
+    def score(self) -> float:
+        """The lower goes first."""
+        return self.consumption.score if self.consumption else 0
+
     def first(self, reach: Reach, stalled_too: bool = False) -> Lane | None:
         """The first lane that is awake, or that lacks no more than is within its reach."""
         best = found[1] if (found := self.awake.first(0)) else None
@@ -125,8 +130,3 @@ class Line:
                     best = lane
                     break
         return best
-
-
-def turn_of(lane: Lane) -> tuple[float, Order]:
-    consumption = lane.line.consumption
-    return consumption.score if consumption else 0, lane.order

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from operator import attrgetter
 
 from trimtab.queue.config import Configuration
 from trimtab.queue.scheduler.borrowers import Borrowers
 from trimtab.queue.scheduler.entries import Entry, Plan, Stage, Worth
 from trimtab.queue.scheduler.history import Consumption
-from trimtab.queue.scheduler.lines import Lane, Line, Reach, Way, turn_of
+from trimtab.queue.scheduler.lines import Lane, Line, Reach, Way
 from trimtab.queue.scheduler.menus import Menu
 from trimtab.queue.scheduler.quota import Node, Outlook
 from trimtab.queue.scheduler.rules import MISSING, Rules
@@ -121,8 +122,13 @@ class Queue(Node):
     def first(self, reach: Reach, stalled_too: bool = False) -> Lane | None:
         if line := self.lines.get(None):
             return line.first(reach, stalled_too)
-        firsts = (line.first(reach, stalled_too) for line in self.lines.values())
-        return min(filter(None, firsts), key=turn_of, default=None)
+        best = None
+        for line in sorted(self.lines.values(), key=attrgetter("score")):
+            if best and line.score > best.line.score:
+                break
+            if (lane := line.first(reach, stalled_too)) and (best is None or lane.order < best.order):
+                best = lane
+        return best
 
     def seat(self, entry: Entry) -> None:
         self.seated[entry] = None

@@ -30,7 +30,8 @@ from trimtab.queue.why.trial import Trial
 
 _MOST_OBSTACLES = 16
 _MOST_TRIES, _FEWEST_TRIES, _EFFORT = 24, 2, 20_000
-"""For each kind of remedy. A try takes time in proportion to the queue's length, and `_EFFORT` bounds the product."""
+"""For each kind of remedy. The longer the queue and the larger its tree, the more of `_EFFORT` a try uses up."""
+_EFFORT_PER_QUEUE = 4
 _HIGHEST_PRIORITY = 2**31 - 1
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
@@ -98,7 +99,8 @@ class _Search:
         )
         assert workload and queue
         self._trial, self._start, self._workload, self._queue = trial, start, workload, queue
-        self._tries = max(_FEWEST_TRIES, min(_MOST_TRIES, _EFFORT // len(entry.queue.members)))
+        effort = len(entry.queue.members) + _EFFORT_PER_QUEUE * len(entry.queue.tree.queues)
+        self._tries = max(_FEWEST_TRIES, min(_MOST_TRIES, _EFFORT // effort))
         others = {each.priority for member in entry.queue.tree.queues for each in member.members if each is not entry}
         self._priorities = sorted(each + 1 for each in others if entry.priority <= each < _HIGHEST_PRIORITY)
 
