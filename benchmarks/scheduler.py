@@ -195,7 +195,7 @@ class Cluster:
 
 
 def measure(case: Case, events: int) -> Json:
-    gc.set_threshold(20_000, 20, 20)  # As in the operator.
+    gc.set_threshold(20_000, 2, 200)  # As in the operator.
     timed, idle = Stopwatch(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     cluster, objects = Cluster(case, timed), list(settings(case))
 
