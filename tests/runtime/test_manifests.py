@@ -84,3 +84,19 @@ def test_without_a_cluster_it_does_not_guess_about_crds(plane, namespace, tmp_pa
     assert (refused.returncode, refused.stdout) == (1, "")
     assert "--crds all or --crds none" in refused.stderr
     assert "CustomResourceDefinition" in kinds(manifests(plane, lamps, "--crds", "all", kubeconfig=nowhere))
+
+
+async def test_an_operator_that_was_tried_from_outside_can_be_installed(plane, namespace, trimtab_run):
+    lamps = Lamps(plane, namespace)
+    process = trimtab_run(LAMPS, env=lamps.env)
+    await eventually(lambda: '"msg":"leading"' in process.output())
+    process.stop()
+    printed = manifests(plane, lamps).stdout
+
+    plane.kubectl("apply", "--server-side", "--force-conflicts", "--filename=-", stdin=printed)
+    plane.kubectl("apply", "--server-side", "--filename=-", stdin=printed)
+
+    crd = plane.request("GET", f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/lamps.{lamps.group}")
+    hooks = f"/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/trimtab-{namespace}"
+    for caller in crd["spec"]["conversion"]["webhook"], *plane.request("GET", hooks)["webhooks"]:
+        assert caller["clientConfig"].keys() & {"url", "service"} == {"service"}

@@ -29,7 +29,9 @@ class Endpoint:
     def client_config(self, path: str) -> Json:
         trust = {"caBundle": self.authority} if self.authority else {}
         if isinstance(self.target, Key):
-            return {"service": {"namespace": self.target.namespace, "name": self.target.name, "path": path}, **trust}
+            service = {"namespace": self.target.namespace, "name": self.target.name, "path": path}
+            # Without the null, an apply would keep the URL of a run outside the cluster, and be refused.
+            return {"service": service, "url": None, **trust}
         return {"url": self.target.rstrip("/") + path, **trust}
 
     def conversion(self) -> Json:
