@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from aiohttp import web
-from prometheus_client import REGISTRY, generate_latest
+from prometheus_client import REGISTRY, Metric, generate_latest
 from yarl import URL
 
 from trimtab.runtime.access import on_path
@@ -43,8 +43,17 @@ async def _readyz(_: web.BaseRequest, cluster: Cluster) -> web.Response:
     return _verdict(cluster.health.not_ready())
 
 
+@dataclass(frozen=True)
+class _Collected:
+    families: Sequence[Metric]
+
+    def collect(self) -> Sequence[Metric]:
+        return self.families
+
+
 async def _metrics(_: web.BaseRequest, cluster: Cluster) -> web.Response:
-    body = generate_latest(REGISTRY) + generate_latest(cluster.metrics)
+    """Collectors read the cache, so they run on the event loop. Writing out thousands of series would hold it up."""
+    body = await asyncio.to_thread(generate_latest, _Collected([*REGISTRY.collect(), *cluster.metrics.collect()]))
     return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
 
