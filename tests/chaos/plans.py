@@ -52,14 +52,20 @@ def long_plan(seed, minutes):
 
 def _draw(chance, seconds):
     """From shuffled decks, so that no fault is left out for long."""
-    end, deck = time.monotonic() + seconds, []
-    yield Step((faults.stop_leader,), calm=5)
+    end, deck, every = time.monotonic() + seconds, [], (*faults.OF_OPERATORS, *faults.OF_SERVERS)
+    yield from _clean_stops(OPERATORS)
     while time.monotonic() < end:
-        every = (*faults.OF_OPERATORS, *faults.OF_SERVERS)
         deck = deck or chance.sample(every, len(every))
-        together = (deck.pop(),)
-        # A handover is timed, and a freeze needs the API server.
-        if together[0] in faults.OF_OPERATORS[2:] and chance.random() < 0.25:
-            together += (chance.choice(faults.OF_SERVERS),)
-        operators = tuple(chance.sample(OPERATORS, chance.choice((2, 3, 3))))
+        fault, operators = deck.pop(), tuple(chance.sample(OPERATORS, chance.choice((2, 3, 3))))
+        if fault is faults.stop_leader:
+            yield from _clean_stops(operators)
+            continue
+        # A freeze has to ask the API server for its revision.
+        doubled = fault not in (faults.freeze_leader, *faults.OF_SERVERS) and chance.random() < 0.25
+        together = (fault, chance.choice(faults.OF_SERVERS)) if doubled else (fault,)
         yield Step(together, operators, chance.uniform(1, 8), chance.uniform(1, 6))
+
+
+def _clean_stops(operators):
+    """One at a time, because they are timed."""
+    return [Step((faults.stop_leader,), (operator,)) for operator in operators]
