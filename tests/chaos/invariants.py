@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tests.conformance.queue.conditions import holds
 
 MIB = 2**20
+WAKING_SECONDS = 1
 ROTATE = "trimtab.dev/rotate"
 
 
@@ -110,10 +111,16 @@ def writes_without_the_lease(requests, lease, paths, freezes):
 
 
 def _was_leaving(request, freeze, taken_at):
-    """No process can take back a write in which it was frozen. Its guard must then be from before the freeze."""
+    """No process can take back a write in which it was frozen.
+
+    A patch then has a guard from before the freeze. Any other write can be told only by its coming at once.
+    """
+    if not taken_at < freeze.thawed_at < request.at:
+        return False
     body = request.json() if request.method == "PATCH" else None
-    guard = body["metadata"].get("resourceVersion") if isinstance(body, dict) else None
-    return taken_at < freeze.thawed_at < request.at and guard and int(guard) <= freeze.revision
+    if isinstance(body, dict) and (guard := body["metadata"].get("resourceVersion")):
+        return int(guard) <= freeze.revision
+    return request.at < freeze.thawed_at + WAKING_SECONDS
 
 
 def unasked_credential_changes(history):

@@ -85,6 +85,8 @@ def write(at, version=1):
         ([claim(8, "a", status=409), write(9)], [], "b"),
         ([claim(8, "a"), write(9)], [], None),
         ([write(9, version=7)], [Freeze(revision=7, thawed_at=8)], None),
+        ([write(8.5, version="")], [Freeze(revision=7, thawed_at=8)], None),
+        ([write(10, version="")], [Freeze(revision=7, thawed_at=8)], "b"),
         ([write(9, version=8)], [Freeze(revision=7, thawed_at=8)], "b"),
         ([write(9, version=7)], [Freeze(revision=7, thawed_at=4)], "b"),
     ],
