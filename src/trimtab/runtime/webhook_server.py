@@ -70,6 +70,8 @@ class WebhookServer:
                 response = web.Response(status=413, text=f"a request has at most {limit} bytes")
             except (msgspec.DecodeError, RecursionError) as error:
                 response = web.Response(status=400, text=f"not a review: {error}")
+            except ConnectionError:
+                response = web.Response(status=400, text="the review broke off")
             span.answered(response.status)
         metrics.reviews.labels(path, response.status).inc()
         metrics.review_seconds.labels(path).observe(time.perf_counter() - started)
