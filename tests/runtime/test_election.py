@@ -65,6 +65,14 @@ async def test_a_standby_is_ready_but_idle_and_takes_over_on_a_clean_stop(stand,
     assert (await holder(leases), (await leases.get()).spec.lease_transitions) == ("second", 1)
 
 
+async def test_a_standby_learns_of_a_release_from_its_watch(stand, proxy, leases):
+    await leases.create(spec=record(600, 2001))
+    await stand("ours", LASTING | {"retry_period": 200}, Duty().task)
+    await eventually(lambda: proxy.seen(path="leases", watch=True))
+    await leases.edit(spec={"holderIdentity": ""})
+    await eventually(lambda: holder(leases), equals="ours")
+
+
 async def test_a_new_leader_starts_from_all_that_the_last_one_wrote(stand, plane, proxy, widgets, leases):
     standby = Copier()
     first = await stand("first", LASTING, Copier(), kubeconfig=plane.subject_kubeconfig)

@@ -106,6 +106,7 @@ class Candidate:
         self._pulse = Pulse(client, self._find, election.retry_period)
         self._seen: LeaseSpec | None = None
         self._seen_at = 0.0
+        self._version = ""
         self._log = log.bind(lease=f"{self._namespace}/{self._name}")
         self._leading = metrics.leading.labels(self._name)
         self.fault: str | None = None
@@ -160,7 +161,7 @@ class Candidate:
         try:
             async with asyncio.timeout(self._election.renew_deadline), self._pulse.taken():
                 lease = await self._find(self._client)
-                self.fault = None
+                self.fault, self._version = None, lease.metadata.resource_version if lease else ""
                 if self._is_free(lease):
                     deadline = time.monotonic() + self._election.renew_deadline
                     won = await (self._write(lease, self._claim(lease.spec)) if lease else self._create())
@@ -169,7 +170,7 @@ class Candidate:
                 if lease:
                     await self._ask_for_a_share(lease)
         except Conflict:
-            pass  # another was quicker, as the watch will show
+            return await self._try_to_win()  # another was quicker, and its record is the one to watch
         except (KubeError, TimeoutError) as error:
             if isinstance(error, TimeoutError):
                 self._pulse.missed()
@@ -180,10 +181,12 @@ class Candidate:
     async def _follow(self, changed: asyncio.Event) -> None:
         while True:
             next_watch = time.monotonic() + self._election.retry_period
-            with suppress(KubeError):
-                async with aclosing(self._client.watch(Lease, Scope(self._namespace, self._name), since="")) as changes:
-                    async for _ in changes:
-                        changed.set()
+            if self._version:
+                changes = self._client.watch(Lease, Scope(self._namespace, self._name), since=self._version)
+                with suppress(KubeError):
+                    async with aclosing(changes):
+                        async for _ in changes:
+                            changed.set()
             await asyncio.sleep(next_watch - time.monotonic())
 
     async def _find(self, client: Client) -> Lease | None:
