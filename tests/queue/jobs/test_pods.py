@@ -112,6 +112,22 @@ async def test_a_member_that_has_succeeded_goes_when_deleted_and_still_counts(te
     assert "3 of its 3 pods succeeded" in [each["message"] for each in finished]
 
 
+async def test_an_evicted_member_that_exits_cleanly_is_kept_like_the_others(team):
+    await start_group(team, "abc")
+    run_on_a_node(team, "a")
+    team.stop_queue("HoldAndDrain")
+    await eventually(lambda: started(team), equals=[])
+    for name in "ab":
+        team.report("Pod", name, {"phase": "Succeeded"})
+    await eventually(lambda: team.get("Workload", "group")["status"]["reclaimablePods"][0]["count"], equals=2)
+    assert [each["metadata"].get("finalizers") for each in team.list("Pod")] == [[f"{KUEUE}managed"]] * 3
+    for name in "de":  # only the one that had a node can have done its work
+        join(team, name, 3)
+    team.stop_queue("None")
+    await eventually(lambda: started(team), equals=["d", "e"])
+    await eventually(lambda: team.events("group")["OwnerReferencesAdded"])
+
+
 async def test_a_large_group_keeps_its_workload_when_the_pods_that_own_it_go(team):
     names = [f"p{number:03}" for number in range(MOST_OWNERS + 2)]
     team.set_up({"cpu": len(names)})
@@ -145,7 +161,7 @@ async def test_a_deleted_server_that_exits_cleanly_is_replaced(team):
 
 async def test_a_member_of_an_incomplete_group_goes_at_once(team):
     join(team.set_up(), "a")
-    assert "2 pods" in await eventually(lambda: team.events("a")["WaitingForPods"])
+    assert "2 pods" in await eventually(lambda: team.events("a")["ErrWorkloadCompose"])
     team.delete("Pod", "a")
     await eventually(lambda: team.list("Pod"), equals=[])
 
@@ -158,6 +174,15 @@ async def test_a_group_does_not_take_over_a_workload_that_has_its_name(team):
     assert started(team) == []
     team.delete("Workload", "group")
     await eventually(lambda: started(team), equals=["a"])
+
+
+async def test_a_second_workload_for_one_job_is_deleted_with_an_event(team):
+    team.set_up().submit("Job", "a", {"template": pod()})
+    first = await team.workload("Admitted")
+    first["spec"]["podSets"][0]["count"] = 9
+    team.create("Workload", "second", first["spec"], ownerReferences=first["metadata"]["ownerReferences"])
+    assert "second" in await eventually(lambda: team.events("a")["DeletedWorkload"])
+    assert team.stages() == ["Admitted"]
 
 
 def test_a_pod_cannot_leave_our_sight_with_our_finalizer(team):

@@ -74,7 +74,7 @@ def test_indexes_are_counted_once(spans, bound):
     assert count_indexes(text, bound) == len({n for first, last in spans for n in range(first, last + 1) if n < bound})
 
 
-def member(number, role, phase, gated, deleting, scheduled):
+def member(number, role, phase, gated, deleting, scheduled, deleted_in=2025):
     metadata = {
         "name": f"p{number}",
         "uid": f"u{number}",
@@ -82,7 +82,7 @@ def member(number, role, phase, gated, deleting, scheduled):
         "annotations": {keys.ROLE_HASH: role},
         "creationTimestamp": "2025-01-01T00:00:00Z",
     }
-    metadata |= {"deletionTimestamp": "2025-01-01T00:00:00Z"} if deleting else {}
+    metadata |= {"deletionTimestamp": f"{deleted_in}-01-01T00:00:00Z"} if deleting else {}
     spec = {"schedulingGates": [{"name": keys.ADMISSION_GATE}]} if gated else {"nodeName": "n"} if scheduled else {}
     data = {"metadata": metadata, "spec": spec, "status": {"phase": "Pending" if gated else phase}}
     return Member(convert(data, Pod.view), CONFIG)
@@ -104,6 +104,14 @@ def test_a_roster_accounts_for_every_pod_and_starts_none_beyond_the_quota(descri
         using = sum(each.role == role and not each.gated and not each.lost for each in members)
         waiting = sum(each.role == role and each.gated and not each.lost for each in members)
         assert sum(each.role == role for each in roster.startable) == max(min(count - using, waiting), 0)
+
+
+def test_a_replacement_relieves_the_member_that_has_been_terminating_for_longest():
+    early, late = (member(year, "main", "Failed", False, True, True, year) for year in (2025, 2026))
+    failed = member(2027, "main", "Failed", False, False, True)
+    new = [member(number, "main", "Pending", True, False, False) for number in range(2)]
+    assert Roster.of([early, late, failed, new[0]], {"main": 3}).replaced == [early]
+    assert Roster.of([early, late, failed, *new], {"main": 3}).replaced == [late, early]
 
 
 def test_a_success_that_is_recorded_but_not_yet_let_go_is_not_counted_again():

@@ -92,6 +92,10 @@ class Lifecycle(ABC):
     @abstractmethod
     def event(self, reason: str, message: str, *, warning: bool = False) -> None: ...
 
+    async def discard(self, workload: Workload) -> None:
+        await workloads.discard(self.ctx, workload)
+        self.event("DeletedWorkload", f"The Workload {workload.name} no longer matched")
+
     async def conclude(self, owned: Sequence[Workload], outcome: Outcome) -> None:
         """For a job that has ended."""
         for workload in owned:

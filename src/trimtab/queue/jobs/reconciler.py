@@ -123,7 +123,7 @@ class JobPass(Lifecycle):
             await self._start_over(owned, wanted)
         for extra in owned if match else ():
             if extra is not match:
-                await workloads.discard(self.ctx, extra)
+                await self.discard(extra)
         return match
 
     async def _start_over(self, stale: Sequence[Workload], wanted: Sequence[PodSet]) -> None:
@@ -131,8 +131,7 @@ class JobPass(Lifecycle):
         settled = not (stale or self.running or self.active)
         await self._stop_if_running(stale[-1] if stale else None, "No Workload stands for it as it is now")
         for workload in stale:
-            await workloads.discard(self.ctx, workload)
-            self.event("DeletedWorkload", f"The Workload {workload.name} no longer matched")
+            await self.discard(workload)
         if settled:
             await self._queue(wanted)
 

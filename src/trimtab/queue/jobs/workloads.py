@@ -221,7 +221,11 @@ async def add_owners(ctx: Context[Any], workload: Workload, owners: Sequence[Res
         new = [reference_to(owner) for owner in owners if owner.uid not in known]
         return {"metadata": {"ownerReferences": [*present, *new]}} if new else None
 
-    return await ctx.writer.update_with(workload, patch_for) if patch_for(workload) else workload
+    if patch_for(workload):
+        workload = await ctx.writer.update_with(workload, patch_for)
+        count = len(workload.metadata.owner_references)
+        ctx.cluster.events.emit(workload, "OwnerReferencesAdded", f"Its owners now number {count}")
+    return workload
 
 
 async def hold(ctx: Context[Any], workload: Workload, message: str) -> None:

@@ -15,6 +15,9 @@ from trimtab.queue.jobs.document import Document, whole_number
 from trimtab.queue.jobs.framework import Framework, Outcome, Role
 from trimtab.queue.jobs.placement import Placement
 
+TERMINATION_TARGET = "TerminationTarget"
+"""The condition of a pod that we have stopped."""
+
 _GATES = "spec.schedulingGates"
 _ADMISSION, _TOPOLOGY = {"name": keys.ADMISSION_GATE}, {"name": keys.TOPOLOGY_GATE}
 _SHAPE_FIELDS = (

@@ -9,9 +9,8 @@ from trimtab import Context, Json, NotFound, Priority, now
 from trimtab.kube.model import plain
 from trimtab.queue.api import keys
 from trimtab.queue.jobs.document import Document
+from trimtab.queue.jobs.frameworks.pod import TERMINATION_TARGET
 from trimtab.queue.jobs.view import JobView
-
-_TERMINATION_TARGET = "TerminationTarget"
 
 
 async def terminate(ctx: Context[Any], pod: JobView, reason: str, message: str) -> None:
@@ -19,9 +18,9 @@ async def terminate(ctx: Context[Any], pod: JobView, reason: str, message: str) 
 
     def patch_for(current: JobView) -> Json | None:
         present = Document(plain(current.status)).sequence("conditions")
-        if any(condition["type"] == _TERMINATION_TARGET for condition in present):
+        if any(condition["type"] == TERMINATION_TARGET for condition in present):
             return None
-        condition = {"type": _TERMINATION_TARGET, "status": "True", "reason": reason, "message": message}
+        condition = {"type": TERMINATION_TARGET, "status": "True", "reason": reason, "message": message}
         return {"status": {"conditions": [*present, condition | {"lastTransitionTime": now()}]}}
 
     with suppress(NotFound):

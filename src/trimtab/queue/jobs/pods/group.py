@@ -126,8 +126,7 @@ class PodGroup(Lifecycle):
             raise Unqueueable(f"the pods of {self.key.name} differ in {keys.QUEUE_NAME} or {keys.GROUP_TOTAL}")
         fast = self._says(keys.GROUP_FAST_ADMISSION)
         if len(present) < size and not fast:
-            self.event("WaitingForPods", f"The group {self.key.name} is queued once all its {size} pods exist")
-            return
+            raise Unqueueable(f"the group {self.key.name} is queued once all its {size} pods exist")
         chosen = present[:size]
         counts = {first.role: size} if fast else Counter(member.role for member in chosen)
         examples = {member.role: member for member in reversed([first] if fast else chosen)}
@@ -158,7 +157,7 @@ class PodGroup(Lifecycle):
                 return
             if not roster.kept or workload.spec.maximum_execution_time_seconds != first.pod.max_seconds:
                 await self.stop(workload, NO_MATCHING_WORKLOAD, "The Workload no longer matches its group")
-                await workloads.discard(self.ctx, workload)
+                await self.discard(workload)
                 return
         elif not serving and not all(member.lost for member in roster.surplus + roster.strangers):
             await workloads.finish(self.ctx, workload, reasons.OUT_OF_SYNC, "The group does not match it")
@@ -223,7 +222,9 @@ class PodGroup(Lifecycle):
 
     async def _remember_successes(self, workload: Workload) -> Workload:
         """Lets deleted members go that have succeeded, once the Workload counts them."""
-        due = [member for member in self.roster.kept if member.succeeded and member.obj.deleting]
+        deleted = (member for member in self.roster.kept if member.succeeded and member.obj.deleting)
+        # Nobody is waiting for one that we stopped to go, so it stays for as long as the others that were evicted.
+        due = [member for member in deleted if not member.stopped or self._is_overdue(member)]
         if due := due[: successes.MOST_AT_ONCE]:
             workload = await self.ctx.writer.patch(workload, self.departed.patch_adding(due))
             await self._release(due)

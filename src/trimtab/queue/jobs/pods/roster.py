@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Self
 from trimtab.kube.model import plain
 from trimtab.queue.api import keys
 from trimtab.queue.config import Configuration
-from trimtab.queue.jobs.frameworks.pod import Pod
+from trimtab.queue.jobs.frameworks.pod import TERMINATION_TARGET, Pod
 from trimtab.queue.jobs.view import JobView
 
 
@@ -32,9 +33,12 @@ class Member:
         self.ended = self.phase in ("Succeeded", "Failed")
         self.succeeded = self.phase == "Succeeded" and pod.annotations.get(keys.GROUP_SERVING) != "true"
         """Its success counts towards the end of its group. A server that exits cleanly has merely stopped."""
-        came_to_nothing = not self.succeeded and (self.ended or not pod.find("spec.nodeName"))
+        self.stopped = pod.condition(TERMINATION_TARGET) is not None
+        """We deleted it, and not its user."""
+        unplaced = not pod.find("spec.nodeName")
+        came_to_nothing = (self.stopped and unplaced) if self.succeeded else (self.ended or unplaced)
         self.lost = self.phase == "Failed" or (obj.deleting and came_to_nothing)
-        """It will never succeed, so its place is free for a replacement."""
+        """It will never do its work, so its place is free for a replacement."""
         self.leaving = obj.deleting and not self.lost and not self.ended
         """It still runs, so a replacement may wait but not start."""
         self.runs = not (self.gated or self.ended or obj.deleting)
@@ -47,6 +51,12 @@ class Member:
     @property
     def seniority(self) -> tuple[object, ...]:
         return not self.held, self.gated, self.obj.metadata.creation_timestamp, self.obj.name
+
+    @property
+    def overstay(self) -> tuple[bool, float]:
+        """Among lost pods, the greatest is replaced first: the one that has been Terminating for longest."""
+        deleted = self.obj.metadata.deletion_timestamp
+        return not self.held, -deleted.timestamp() if deleted else -math.inf
 
 
 @dataclass
@@ -67,7 +77,7 @@ class Roster:
         for member in sorted(members, key=lambda member: member.seniority):
             (by_role[member.role] if member.role in places else roster.strangers).append(member)
         for role, count in places.items():
-            lost = [member for member in by_role[role] if member.lost]
+            lost = sorted((member for member in by_role[role] if member.lost), key=lambda member: member.overstay)
             leaving = [member for member in by_role[role] if member.leaving]
             staying = [member for member in by_role[role] if not member.lost and not member.leaving]
             vacant = max(count - len(staying) - len(leaving), 0)
