@@ -2,6 +2,7 @@
 # Without its peer, a benchmark measures trimtab alone.
 
 RUNS ?= 3
+EACH = --runs $(RUNS) $(OPTIONS)
 MEASURE := $(BIN)/python -m benchmarks
 PEER := $(BIN)/python -m benchmarks.peers
 
@@ -17,27 +18,41 @@ ifdef STRIMZI
 VERSUS_STRIMZI := --crd $(STRIMZI_SOURCE)/install/user-operator/04-Crd-kafkauser.yaml --versus '$(STRIMZI)'
 endif
 
-BENCHMARKS := bench-queue bench-eventing bench-kafka-users bench-runtime bench-commands
+BENCHMARKS := $(addprefix bench-,queue paced scalability eventing event-log eventing-alone kafka-users runtime scale)
 .PHONY: bench $(BENCHMARKS)
 # A timing needs the machine to itself.
 .NOTPARALLEL:
 
 bench: $(BENCHMARKS)
 
-bench-queue: compiled
-	$(MEASURE).queue --runs $(RUNS) $(KUEUE_CRDS) $(VERSUS_KUEUE)
-	$(if $(KUEUE),$(MEASURE).queue --runs $(RUNS) $(KUEUE_CRDS) $(VERSUS_KUEUE) --case backlog --versus-qps 250)
-	$(if $(KUEUE_RUNNER),$(MEASURE).queue.scalability $(KUEUE_RUNNER) $(KUEUE_SOURCE) --scale 0.2 $(VERSUS_KUEUE))
+$(BENCHMARKS): compiled
 
-bench-eventing: compiled
-	$(ISOLATED) $(MEASURE).eventing --runs $(RUNS) $(VERSUS_KNATIVE)
+bench-queue:
+	$(MEASURE).queue $(EACH) $(KUEUE_CRDS) $(VERSUS_KUEUE)
 
-bench-kafka-users: compiled
-	$(MEASURE).kafka_users --runs $(RUNS) $(VERSUS_STRIMZI)
+bench-paced:
+	$(if $(KUEUE),$(MEASURE).queue $(EACH) $(KUEUE_CRDS) $(VERSUS_KUEUE) --case backlog --versus-qps 250)
 
-bench-runtime: compiled
-	$(MEASURE).runtime --runs $(RUNS) $(if $(KOPF),--versus '$(KOPF) run --quiet')
+bench-scalability:
+	$(if $(KUEUE_RUNNER),$(MEASURE).queue.scalability $(KUEUE_RUNNER) $(KUEUE_SOURCE) --scale 0.2 $(EACH) $(VERSUS_KUEUE))
 
-bench-commands: compiled
+bench-eventing:
+	$(ISOLATED) $(MEASURE).eventing $(EACH) $(VERSUS_KNATIVE)
+
+bench-event-log:
+	$(ISOLATED) $(MEASURE).eventing $(EACH) $(VERSUS_KNATIVE) --kafka --case one
+
+bench-eventing-alone:
+	$(MEASURE).eventing $(EACH) --case one-of-2000 --case secured --case backlog
+
+bench-kafka-users:
+	$(MEASURE).kafka_users $(EACH) $(VERSUS_STRIMZI)
+
+bench-runtime:
+	$(MEASURE).runtime $(EACH) $(if $(KOPF),--versus '$(KOPF) run --quiet')
+
+bench-scale:
+	$(MEASURE).scheduler --events 20
+	$(MEASURE).busy --workloads 10000 --seconds 40
 	$(MEASURE).why
 	$(MEASURE).simulate
