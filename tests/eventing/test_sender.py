@@ -9,8 +9,9 @@ from contextlib import AsyncExitStack, closing, suppress
 
 import pytest
 
+from trimtab import serving_context
 from trimtab.eventing.delivery.sender import Sender, Target
-from trimtab.runtime.certificates import issue_serving_certificate
+from trimtab.runtime.certificates import Authority, _issue, _subject, issue_serving_certificate
 from trimtab.testing import eventually
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi"
@@ -135,6 +136,23 @@ async def test_https_needs_a_trusted_certificate_for_the_right_name(sender, serv
     assert "mismatch" in str(await post("localhost", trust))
     assert len(server.requests) == 2
     assert (await post("127.0.0.1", f"# Főtanúsítvány\n{trust}")).code == 200
+
+
+async def test_a_certificate_that_is_no_root_can_be_trusted(sender, serve):
+    issued = issue_serving_certificate(["127.0.0.1"])
+    server = await serve(OK, tls=serving_context({"tls.crt": issued.certificate, "tls.key": issued.key}))
+    url, anchor = f"https://127.0.0.1:{server.port}", issued.certificate.decode()
+    assert (await sender.post(Target(url, anchor), {"a": "b"}, b"", 60)).code == 200
+    sender.trust((anchor,))
+    assert (await sender.post(Target(url), {"a": "b"}, b"", 60)).code == 200
+
+
+async def test_a_common_name_does_not_pass_for_a_host_name(sender, serve):
+    authority = Authority.create("an authority")
+    issued = _issue(_subject("localhost"), authority, [])
+    server = await serve(OK, tls=serving_context({"tls.crt": issued.certificate, "tls.key": issued.key}))
+    target = Target(f"https://localhost:{server.port}", authority.certificate.decode())
+    assert "mismatch" in str(await sender.post(target, {"a": "b"}, b"", 60))
 
 
 @pytest.mark.parametrize("ca_certs", ["words", "é"])

@@ -73,9 +73,17 @@ def _addresses(origin: Origin) -> list[tuple[str, int]]:
     return [(str(address[0]), int(address[1])) for *_, address in found]
 
 
+def _trusting_nobody() -> ssl.SSLContext:
+    """By the rules of Knative's clients: an intermediate can be trusted alone, and a common name names no host."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.hostname_checks_common_name = False
+    return context
+
+
 def trusting_only(ca_certs: str) -> ssl.SSLContext:
     """Raises ValueError."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = _trusting_nobody()
     try:
         _add_authorities(context, ca_certs)
     except (ssl.SSLError, ValueError):
@@ -92,7 +100,7 @@ def _add_authorities(context: ssl.SSLContext, pem: str) -> None:
 def trusting(ca_certs: str | None, bundles: tuple[str, ...] = ()) -> ssl.SSLContext:
     """Raises ValueError. The system's authorities come last: they are slow to load, and a failure is not cached."""
     try:
-        context = trusting_only(ca_certs) if ca_certs else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context = trusting_only(ca_certs) if ca_certs else _trusting_nobody()
     except ValueError as error:
         raise ValueError(f"CACerts {error}") from None
     for bundle in bundles:
