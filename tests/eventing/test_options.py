@@ -116,7 +116,9 @@ def test_sugar_selectors():
 
 
 def test_a_channel_template_under_its_older_key_and_with_windows_line_ends():
-    template = ChannelTemplate.read({"channelTemplateSpec": "\ufeffapiVersion: a/v1\r\nkind: K\r\nspec: {size: 1}\r\n"})
+    template = ChannelTemplate.read(
+        {"channelTemplateSpec": "\ufeffapiVersion: a.b/v1\r\nkind: K\r\nspec: {size: 1}\r\n"}
+    )
     assert (template.kind, template.spec) == ("K", {"size": 1})
 
 

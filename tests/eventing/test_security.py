@@ -13,11 +13,11 @@ import pytest
 import pytest_asyncio
 from aiohttp import web
 
-from tests.conformance.eventing.stage import SYSTEM_NAMESPACE, Stage, free_form_crd
+from tests.conformance.eventing.stage import KINDS, SYSTEM_NAMESPACE, Stage, free_form_crd
 from tests.conformance.eventing.subscribers import claims_in, encode
 from tests.eventing.test_operator import announced, command
 from tests.installed import install, require_no_refusal
-from trimtab import ApiError, Client, Key, UsageError, listening, load_credentials, serving_context
+from trimtab import ApiError, Client, Key, NotFound, UsageError, listening, load_credentials, serving_context
 from trimtab.eventing.api.kinds import Broker, Trigger
 from trimtab.eventing.client import BrokerClient, backlogs
 from trimtab.eventing.delivery.dialer import trusting_only
@@ -137,6 +137,36 @@ async def test_a_restart_opens_no_window_and_a_policy_outlives_the_feature(stage
     await eventually(lambda: post(case, url), equals=202)
     await case.step_expect("Trigger/a", status={"auth": None})
     await case.step_absent("ServiceAccount/a-oidc-eventing.knative.dev-trigger")
+
+
+async def test_replacing_the_config_map_opens_no_window(stage, case):
+    await switch(case, OIDC)
+    await stage.call("DELETE", "ConfigMap", SYSTEM_NAMESPACE, "/config-features")
+    await eventually(lambda: "protections stay in force" in stage.process.output())
+    assert await post(case, await case.address()) == 401
+    await switch(case, {"authentication-oidc": "disabled"})
+    assert await post(case, await case.address()) == 202
+
+
+async def test_a_policy_counts_for_the_brokers_that_it_comes_to_and_leaves(case):
+    await switch(case, OIDC)
+    await case.step_brokers({"second": {"metadata": {"labels": {"tier": "closed"}}}})
+
+    async def answer(broker):
+        token = await case.token("shop", f"eventing.knative.dev/broker/{case.namespace}/{broker}")
+        return await post(case, await case.address(broker), token)
+
+    async def answers():
+        return [await answer("default"), await answer("second")]
+
+    brokers = API | {"kind": "Broker"}
+    await case.step_create("EventPolicy/nobody", spec={"to": [{"ref": brokers | {"name": "default"}}]})
+    await eventually(answers, equals=[403, 202])
+    closed = brokers | {"matchLabels": {"tier": "closed"}}
+    await case.step_patch("EventPolicy/nobody", spec={"to": [{"selector": closed}]})
+    await eventually(answers, equals=[202, 403])
+    await case.step_delete("EventPolicy/nobody")
+    await eventually(answers, equals=[202, 202])
 
 
 async def test_a_reply_is_no_way_around_a_policy_and_why_says_so(case):
@@ -282,6 +312,24 @@ async def test_encryption_from_strict_without_a_certificate_through_rotation_to_
     await case.step_received({"b": ["e1", "e2", "e3", "e4"]}, stays=0)
 
 
+async def test_nothing_goes_to_a_broker_in_the_clear_once_tls_is_strict(stage, case):
+    await case.step_brokers({"second": {}})
+    bridge = {"subscriber": {"ref": API | {"kind": "Broker", "name": "second"}}}
+    await case.step_triggers({"bridge": bridge, "b": {"broker": "second"}})
+    # While its Broker is not Ready, the Trigger keeps the plain address that it has resolved.
+    missing = {"ref": {"apiVersion": "check.example/v1", "kind": "Depot", "name": "missing"}}
+    await case.step_patch("Broker/default", spec={"delivery": {"deadLetterSink": missing}})
+    await case.step_expect("Trigger/bridge", conditions={"BrokerReady": False})
+    authority = await store_certificate(stage)
+    await switch(case, {"transport-encryption": "strict"})
+    await case.step_expect("Broker/second", {"Ready": True}, status={"address": {"CACerts": authority}})
+    secure = (await case.address("second")).removesuffix("second") + "default"
+    assert await post(case, secure, event={"id": "e1"}, ssl=trusting_only(authority)) == 202
+    await case.step_received({"a": ["e1"], "b": []}, stays=0.2)
+    await case.step_patch("Broker/default", spec={"delivery": {"deadLetterSink": None}})
+    await case.step_received({"b": ["e1"]}, stays=0)
+
+
 async def test_a_trust_bundle_vouches_for_a_subscriber_for_as_long_as_it_exists(stage, case):
     made = issue_serving_certificate(["127.0.0.1"])
     tls, inbox = serving_context({"tls.crt": made.certificate, "tls.key": made.key}), case.inbox("b")
@@ -377,16 +425,37 @@ async def test_event_types_are_created_once_come_back_and_are_bounded(stage, cas
     assert [kind for kind, *_ in await types()].count("Broker") == MOST_PER_HOLDER
 
 
-@asynccontextmanager
-async def on_another_channel(case, channel):
-    await case.step_create(
-        "ConfigMap/channel", data={"channel-template-spec": "{apiVersion: check.example/v1, kind: Depot}"}
-    )
+async def test_a_namespace_that_refuses_event_types_holds_up_no_other(stage, case):
+    await switch(case, {"eventtype-auto-create": "enabled"})
+    closing = await stage.player()
+    await closing.step_brokers({"default": {}})
+    await stage.call("DELETE", "Namespace", "", f"/{closing.namespace}")  # no controller here empties it
+    await closing.step_send([{"id": "e", "type": f"t{number}"} for number in range(100)])
+    await case.step_send([{"id": "e1"}])
+
+    async def stored():
+        return len((await stage.call("GET", "EventType", case.namespace))["items"])
+
+    await eventually(stored, equals=1)
+    assert "an EventType was not created" in stage.process.output()
+
+
+async def create_carried_broker(case, template):
+    await case.step_create("ConfigMap/channel", data={"channel-template-spec": json.dumps(template)})
     config = {"apiVersion": "v1", "kind": "ConfigMap", "name": "channel"}
     await case.step_brokers({"carried": {"config": config}}, wait=False)
+
+
+def channel_audience(namespace):
+    return f"check.example/depot/{namespace}/carried-kne-trigger"
+
+
+@asynccontextmanager
+async def on_another_channel(case, channel):
+    await create_carried_broker(case, {"apiVersion": "check.example/v1", "kind": "Depot"})
     await case.step_expect("Depot/carried-kne-trigger")
     async with listening("a channel", channel, "127.0.0.1", 0) as port:
-        address = {"url": f"http://127.0.0.1:{port}", "audience": "depot"}
+        address = {"url": f"http://127.0.0.1:{port}", "audience": channel_audience(case.namespace)}
         await case.step_patch("Depot/carried-kne-trigger", status={"address": address})
         await case.step_ready(["Broker/carried"])
         yield
@@ -415,11 +484,52 @@ async def test_another_kind_of_channel_is_called_with_a_token_and_must_call_with
             event = {"id": f"leg-{number}", "knativebrokerttl": 9}
             assert [await post(case, leg["uri"], token, event) for token in tokens] == [401, 401, 403, 202]
     own = f"system:serviceaccount:{case.namespace}:b-oidc-eventing.knative.dev-trigger"
+    for_channel = {"sub": ingress, "aud": [channel_audience(case.namespace)]}
     await case.step_received(
         {
-            "channel": [{"id": id, "token": {"sub": ingress, "aud": ["depot"]}} for id in ("e1", "leg-1")],
+            "channel": [{"id": id, "token": for_channel} for id in ("e1", "leg-1")],
             "b": [{"id": "leg-0", "token": {"sub": own, "aud": ["b"]}}],
             "dead": [{"id": "leg-2", "token": {"sub": own, "aud": ["dead"]}}],
         },
         stays=0,
     )
+
+
+@pytest.mark.parametrize("audience", [channel_audience("elsewhere"), "https://kubernetes.default.svc"])
+async def test_the_ingress_signs_for_no_audience_but_the_brokers_own_channel(stage, case, audience):
+    await switch(case, OIDC)
+    async with on_another_channel(case, case.inbox("channel").receive):
+        await case.step_patch("Depot/carried-kne-trigger", status={"address": {"audience": audience}})
+        await case.step_expect("Broker/carried", conditions={"Ready": "False ChannelFailure"})
+        # Knative's role `edit` lets a tenant write this, and a pass that fails leaves it standing.
+        notes = {"knative.dev/channelAudience": audience, "knative.dev/channelAddress": f"{case.sink}/other"}
+        await stage.call("PATCH", "Broker", case.namespace, "/carried/status", {"status": {"annotations": notes}})
+        token = await case.token("shop", f"eventing.knative.dev/broker/{case.namespace}/carried")
+        url = await case.address("carried")
+        await eventually(lambda: post(case, url, token), equals=503)
+    await case.step_received({"other": []}, stays=0)
+
+
+@pytest.mark.parametrize("kind", ["EventPolicy", "Subscription", "ServiceAccount"])
+async def test_a_channel_template_does_not_borrow_the_operators_other_rights(case, kind):
+    await switch(case, OIDC)
+    await create_carried_broker(case, {"apiVersion": KINDS[kind][0], "kind": kind, "spec": {"from": [{"sub": "*"}]}})
+    await case.step_expect("Broker/carried", conditions={"Ready": "False ChannelTemplateFailed"})
+    with pytest.raises(NotFound):
+        await case.call("GET", f"{kind}/carried-kne-trigger")
+
+
+async def test_a_link_through_another_channel_loses_its_subscription_with_the_feature(stage, case):
+    """Or the channel, finding no filter, would pass every event to the guest's dead letter sink."""
+    await switch(case, {"cross-namespace-event-links": "enabled"})
+    guest = await stage.player()
+
+    async def subscriptions():
+        return len((await stage.call("GET", "Subscription", guest.namespace))["items"])
+
+    async with on_another_channel(case, case.inbox("channel").receive):
+        link = {"broker": "", "brokerRef": API | {"kind": "Broker", "name": "carried", "namespace": case.namespace}}
+        await guest.step_triggers({"a": link | {"delivery": {"deadLetterSink": {"uri": guest.sink}}}}, wait=False)
+        await eventually(subscriptions, equals=1)
+        await switch(case, {"cross-namespace-event-links": "disabled"})
+        await eventually(subscriptions, equals=0)

@@ -29,7 +29,7 @@ REMEMBERED = 20_000
 LONGEST_TEXT = 1024
 """Of a type, a source and a schema together."""
 PAUSE_SECONDS = 5
-"""After a write that failed."""
+"""For a Broker or Trigger whose write has failed. The others go on."""
 
 log = get_logger("eventing")
 
@@ -50,6 +50,7 @@ class EventTypes:
         self._seen: set[_Sighting] = set()
         self._waiting = asyncio.Queue[tuple[_Sighting, str | None]](MOST_WAITING)
         self._full: set[str] = set()
+        self._paused: set[Key] = set()
 
     def notice(self, kind: Holder, holder: Key, event: Envelope) -> None:
         attributes = event.attributes
@@ -72,12 +73,15 @@ class EventTypes:
         ):
             while True:
                 sighting, schema = await self._waiting.get()
-                try:
-                    await self._create(cluster, sighting, schema)
-                except KubeError as error:
-                    log.warning("an EventType was not created", holder=str(sighting.holder), error=str(error))
-                    await asyncio.sleep(PAUSE_SECONDS)
-                    self._seen.discard(sighting)
+                if sighting.holder not in self._paused:
+                    try:
+                        await self._create(cluster, sighting, schema)
+                        continue
+                    except KubeError as error:
+                        log.warning("an EventType was not created", holder=str(sighting.holder), error=str(error))
+                        self._paused.add(sighting.holder)
+                        asyncio.get_running_loop().call_later(PAUSE_SECONDS, self._paused.discard, sighting.holder)
+                self._seen.discard(sighting)
 
     def _forget_on_deletion(self, old: Resource | None, new: Resource | None) -> None:
         if old and not new:

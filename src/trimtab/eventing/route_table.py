@@ -14,7 +14,7 @@ from trimtab import Cluster, Index, Key, Resource, by_owner, holds, replace
 from trimtab.eventing.api import kinds
 from trimtab.eventing.api.duck import Address, DeliverySpec, Destination
 from trimtab.eventing.api.kinds import Broker, Subscription, Trigger, TriggerStatus
-from trimtab.eventing.api.names import INGRESS_ACCOUNT, subject_of, trigger_account
+from trimtab.eventing.api.names import INGRESS_ACCOUNT, names_channel_of, subject_of, trigger_account
 from trimtab.eventing.api.periods import period_seconds
 from trimtab.eventing.api.policies import EventPolicy, names_brokers
 from trimtab.eventing.config.live import Configuration
@@ -126,21 +126,20 @@ class RouteTable:
     def _policy_changed(self, old: EventPolicy | None, new: EventPolicy | None) -> None:
         if old:
             self._grants.pop(old.key, None)
-        if policy := new or old:
-            self._set_brokers(policy.namespace)
+        versions = [policy for policy in (old, new) if policy]
+        for broker in self._cache.list(Broker, versions[0].namespace):
+            if any(policy.covers(broker) for policy in versions):
+                self._set_broker(broker)
 
     def _policy_malformed(self, policy: Key, _: object) -> None:
-        self._set_brokers(policy.namespace)
+        for broker in self._cache.list(Broker, policy.namespace):
+            self._set_broker(broker)
 
     def _child_changed(self, old: Resource | None, new: Resource | None) -> None:
         for child in filter(None, (old, new)) if self._features.oidc else ():
             owner = child.metadata.controller
             if owner and owner.is_a(Trigger) and (trigger := self._cache.get(Trigger, owner.name, child.namespace)):
                 self._set_trigger(trigger)
-
-    def _set_brokers(self, namespace: str) -> None:
-        for broker in self._cache.list(Broker, namespace):
-            self._set_broker(broker)
 
     def _set_broker(self, broker: Broker) -> None:
         route = None
@@ -149,7 +148,7 @@ class RouteTable:
                 self._grant(each) for each in self._cache.list(EventPolicy, broker.namespace) if each.covers(broker)
             ]
             route = BrokerRoute(
-                self._channel(broker.status.annotations) if broker.channel else None,
+                self._channel(broker, broker.status.annotations) if broker.channel else None,
                 self._refusal(broker, bool(grants)),
                 Senders.of(grants, self._features.authorization, broker.namespace) if self._features.oidc else None,
             )
@@ -166,11 +165,19 @@ class RouteTable:
             return "an EventPolicy of this namespace cannot be read"
         if under_policy and not self._features.oidc:
             return "an EventPolicy applies to this Broker, but authentication-oidc is off"
+        # A tenant may be able to write this status.
+        audience = self._channel_audience(broker)
+        if audience and not names_channel_of(audience, broker.key):
+            return "the audience in this Broker's status is not that of its own channel"
         return None
 
-    def _channel(self, notes: dict[str, str]) -> Target:
+    def _channel_audience(self, broker: Broker) -> str | None:
+        wanted = self._features.oidc and broker.channel
+        return broker.status.annotations.get(kinds.CHANNEL_AUDIENCE) if wanted and broker.status else None
+
+    def _channel(self, broker: Broker, notes: dict[str, str]) -> Target:
         account = Key(self._configuration.environment.system_namespace, INGRESS_ACCOUNT)
-        audience = notes.get(kinds.CHANNEL_AUDIENCE) if self._features.oidc else None
+        audience = self._channel_audience(broker)
         token = self._tokens.of(account, "", audience) if audience else None
         return Target(notes.get(kinds.CHANNEL_ADDRESS, ""), notes.get(kinds.CHANNEL_CA_CERTS), token)
 
@@ -186,8 +193,8 @@ class RouteTable:
     def _route(self, trigger: Trigger, status: TriggerStatus, broker: Broker | None) -> TriggerRoute:
         filter, policy = self.plan(trigger, broker)
         account = self._account(trigger) if self._features.oidc else None
-        # Without its token a delivery would be refused for good, so it waits.
-        held = self._features.oidc and (account is None or self._lacks_audience(trigger, status, broker))
+        # Without its token, or in the clear, a delivery would be refused, perhaps for good. So it waits.
+        held = (self._features.oidc and account is None) or self._lags_protection(trigger, status, broker)
         return TriggerRoute(
             trigger.uid,
             trigger.key,
@@ -206,12 +213,17 @@ class RouteTable:
         owner = account.metadata.controller if account else None
         return account if owner and owner.uid == trigger.uid else None
 
-    def _lacks_audience(self, trigger: Trigger, status: TriggerStatus, broker: Broker | None) -> bool:
-        """Whether it refers to a Broker of ours whose address it resolved before tokens were needed."""
+    def _lags_protection(self, trigger: Trigger, status: TriggerStatus, broker: Broker | None) -> bool:
+        """Whether it refers to a Broker of ours whose address it resolved before tokens or TLS were needed."""
+        features = self._features
+
+        def too_open(address: Address) -> bool:
+            in_clear = features.encryption == "strict" and address.url.startswith("http:")
+            return in_clear or (features.oidc and not address.audience)
 
         def behind(destination: Destination | None, address: Address | None) -> bool:
             ref = destination.ref if destination else None
-            if not (ref and names_brokers(ref) and address and not address.audience):
+            if not (ref and names_brokers(ref) and address and too_open(address)):
                 return False
             target = self._cache.get(Broker, ref.name, ref.namespace or trigger.namespace)
             return target is not None and target.ours

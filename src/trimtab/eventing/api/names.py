@@ -26,6 +26,15 @@ def trigger_account(trigger: str) -> str:
     return _joined(trigger, "-oidc-eventing.knative.dev-Trigger").lower()
 
 
+def broker_channel(broker: str) -> str:
+    return f"{broker}-kne-trigger"
+
+
+def names_channel_of(audience: str, broker: Key) -> bool:
+    """Every Broker's events go to its channel under one account, so a token for another audience opens other doors."""
+    return audience.endswith(f"/{broker.namespace}/{broker_channel(broker.name)}")
+
+
 def channel_policy(broker: str, channel: str) -> str:
     return _joined(broker, f"-ep-{channel}")
 

@@ -48,6 +48,9 @@ class Live(Generic[T]):
             if new:
                 cluster.events.emit(new, reason, message, warning=True)
 
+        if not new and getattr(self.value, "protects", False):  # it may be on its way to being replaced
+            log.warning("it is gone, and its protections stay in force until a restart", config_map=self.scope.name)
+            return
         try:
             value = self._read(new.data if new else None)
         except ValueError as error:

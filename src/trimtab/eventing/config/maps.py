@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, get_args
 
 from trimtab import Election, Json, LabelSelector, Model, SpanExport, UsageError, replace
 from trimtab.eventing.api.duck import DeliverySpec, Reference
-from trimtab.eventing.api.kinds import OUR_CLASS, OWN_LOG_KIND
+from trimtab.eventing.api.kinds import GROUP, OUR_CLASS, OWN_LOG_KIND
 from trimtab.eventing.config.tracing import read_tracing
 from trimtab.kube.durations import parse_duration
 from trimtab.kube.model import convert
@@ -67,6 +67,10 @@ class Features:
     """Switched on, though trimtab does not have them."""
     lockdown: str | None
     """Why no event may pass: it is not clear which protection is asked for."""
+
+    @property
+    def protects(self) -> bool:
+        return self.oidc or self.encryption != "disabled"
 
     @classmethod
     def read(cls, data: Data) -> Features:
@@ -171,9 +175,19 @@ class ChannelTemplate(Model):
     def read(cls, data: Data) -> ChannelTemplate:
         if data is None:
             return cls(api_version="messaging.knative.dev/v1", kind=OWN_LOG_KIND)
-        if template := _typed(data, "channel-template-spec", cls) or _typed(data, "channelTemplateSpec", cls):
-            return template
-        raise ValueError("it has no channel-template-spec")
+        template = _typed(data, "channel-template-spec", cls) or _typed(data, "channelTemplateSpec", cls)
+        if not template:
+            raise ValueError("it has no channel-template-spec")
+        if not template.may_be_channel:
+            raise ValueError(f"{template.kind} of {template.api_version} is no kind of channel")
+        return template
+
+    @property
+    def may_be_channel(self) -> bool:
+        """A tenant writes the template and the operator creates it, with rights that are meant for other work."""
+        group = self.api_version.partition("/")[0]
+        built_in = "." not in group or group.endswith(".k8s.io")
+        return self.kind == OWN_LOG_KIND or not (built_in or group == GROUP or self.kind == "Subscription")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,15 @@ from trimtab import AlreadyExists, ApiError, Conflict, Context, Key, ObjectMeta,
 from trimtab.eventing.api import kinds
 from trimtab.eventing.api.duck import Destination, Reference
 from trimtab.eventing.api.kinds import Broker, Channel, ChannelSpec, Subscription, SubscriptionSpec, Trigger
-from trimtab.eventing.api.names import FILTER_AUDIENCE, INGRESS_ACCOUNT, OIDC_LABEL, channel_policy, subject_of
+from trimtab.eventing.api.names import (
+    FILTER_AUDIENCE,
+    INGRESS_ACCOUNT,
+    OIDC_LABEL,
+    broker_channel,
+    channel_policy,
+    names_channel_of,
+    subject_of,
+)
 from trimtab.eventing.api.policies import EventPolicy, EventPolicySpec, PolicySender, PolicyTarget
 from trimtab.eventing.config.live import Configuration
 from trimtab.eventing.config.maps import ChannelTemplate
@@ -22,7 +30,7 @@ from trimtab.kube.names import label_value_fault
 
 async def keep_channel(broker: Broker, template: ChannelTemplate, ctx: Context[Broker]) -> dict[str, str]:
     """Returns the annotations for the Broker's status that lead to the channel."""
-    reference = Reference(api_version=template.api_version, kind=template.kind, name=f"{broker.name}-kne-trigger")
+    reference = Reference(api_version=template.api_version, kind=template.kind, name=broker_channel(broker.name))
     try:
         kind, channel = await follow(ctx, Channel, reference)
     except Unresolved as error:
@@ -52,10 +60,13 @@ async def keep_channel(broker: Broker, template: ChannelTemplate, ctx: Context[B
         raise
     except ApiError as error:
         raise Unmet("TriggerChannelReady", "ChannelFailure", str(error), retry_after=LOOK_AGAIN) from None
-    if (await ctx.use(Configuration).features.read_in(ctx)).oidc:
+    if oidc := (await ctx.use(Configuration).features.read_in(ctx)).oidc:
         await _reserve_for_ingress(broker, reference, ctx)
     if not (address := chosen_address(channel.status)) or not address.url:
         raise Unmet("TriggerChannelReady", "NoAddress", f"{reference} has no address yet")
+    if oidc and address.audience and not names_channel_of(address.audience, broker.key):
+        message = f"the audience of {reference} must end in /{broker.namespace}/{reference.name}"
+        raise Unmet("TriggerChannelReady", "ChannelFailure", message)
     notes = {
         kinds.CHANNEL_API_VERSION: reference.api_version,
         kinds.CHANNEL_KIND: reference.kind,

@@ -38,9 +38,13 @@ async def reconcile(trigger: Trigger, ctx: Context[Trigger]) -> None:
     status = ctx.status
     with ctx.use(DataPlane).routes.ahead_of(trigger, status), steps(status, REQUIRED):
         features = await ctx.use(Configuration).features.read_in(ctx)
-        # This comes first, as the Broker may be waiting for an EventPolicy that refers to this Trigger.
+        severed = trigger.spec.broker_ref and not features.cross_namespace_links
+        # A channel that found no filter would pass the other namespace's events to the dead letter sink.
+        for subscription in ctx.owned(Subscription) if severed else ():
+            await ctx.writer.delete(subscription)
+        # This comes before the Broker, as that may be waiting for an EventPolicy that refers to this Trigger.
         await _keep_identity(trigger, features, ctx)
-        if trigger.spec.broker_ref and not features.cross_namespace_links:
+        if severed:
             message = f"{_NO_BROKER} in spec.broker, and spec.brokerRef needs cross-namespace-event-links"
             raise Unmet("BrokerReady", "BrokerDoesNotExist", message)
         if broker is None:
