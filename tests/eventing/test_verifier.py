@@ -5,6 +5,7 @@ import base64
 import hashlib
 import hmac
 import json
+import ssl
 import time
 from functools import partial
 
@@ -161,3 +162,10 @@ async def test_keys_are_not_taken_without_tls(issuer):
     issuer.jwks_uri = issuer.url.replace("https:", "http:")
     with pytest.raises(IssuerUnavailable, match="not https"):
         await issuer.fetch()
+
+
+@pytest.mark.parametrize("url", ["https://ann:hunter2@", "https://ann:hunter2/x@127.0.0.1"])
+async def test_a_bad_address_of_an_issuer_is_not_quoted(url):
+    with pytest.raises(IssuerUnavailable, match="not a URL") as failure:
+        await fetch_issuer(None, url, ssl.create_default_context)
+    assert "hunter2" not in str(failure.value)

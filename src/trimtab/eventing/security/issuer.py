@@ -45,6 +45,8 @@ async def fetch_issuer(client: Client, base_url: str, trust: Callable[[], ssl.SS
     try:
         async with asyncio.timeout(FETCH_SECONDS):
             return await (_of_cluster(client) if base_url == CLUSTER_ISSUER else _elsewhere(base_url, trust()))
+    except aiohttp.InvalidURL:
+        cause = "an address is not a URL"  # its text would quote it
     except (KubeError, OSError, ValueError, RecursionError) as error:
         cause = str(error) or "the timeout passed"
     except aiohttp.ClientError as error:
