@@ -10,9 +10,11 @@ from contextlib import AsyncExitStack, closing, suppress
 import psutil
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition, admin
+from msgspec.structs import replace
 
 from tests.eventing.logs import backlog_of, drain, event, fill, kafka_log, taken
 from trimtab import Key, UsageError
+from trimtab.eventing.delivery.kafka.records import retry_tier
 from trimtab.eventing.delivery.kafka.settings import PREFIX, KafkaSettings
 from trimtab.eventing.delivery.log import LogUnavailable
 from trimtab.testing import consistently, eventually
@@ -173,6 +175,84 @@ async def test_only_what_nobody_needs_is_trimmed_and_one_old_event_does_not_keep
             pass
     async with open_log() as log:
         assert (await taken(backlog_of(log))).event == event("old")
+
+
+async def sweep_twice(log, monkeypatch, traffic):
+    """The second sweep moves what is from before the first."""
+    monkeypatch.setattr("trimtab.eventing.delivery.kafka.upkeep.SWEEP_BYTES", 100_000)
+    monkeypatch.setattr("trimtab.eventing.delivery.kafka.upkeep.TRIM_SECONDS", 0)
+    for _ in range(2):
+        await log.append(event("traffic", 200_000), [busy := backlog_of(log, "busy")])
+        await traffic(busy, await taken(busy))
+        await log.compact()
+
+
+async def test_one_parked_event_does_not_keep_what_has_expired_after_it(open_log, outsider, monkeypatch):
+    async def park(backlog, number):
+        await log.append(event(number), [backlog])
+        before = backlog.parked.events
+        backlog.park(await taken(backlog))
+        await eventually(lambda: (backlog.owed.events, backlog.parked.events), equals=(0, before + 1))
+
+    async def expired(busy, delivery):
+        await park(quiet, quiet.parked.events)
+        busy.park(delivery)
+        await eventually(lambda: busy.expire(0, 0), equals=1)
+        await park(quiet, quiet.parked.events)
+
+    async def all_the_old_is_gone():
+        await log.compact()
+        return outsider.offsets(log.topics.parked)[0] >= 8
+
+    async with open_log() as log:
+        quiet, replayed = backlog_of(log), backlog_of(log, "b")
+        await park(replayed, "replayed")
+        await replayed.replay()
+        await eventually(lambda: replayed.owed.events, equals=1)
+        await sweep_twice(log, monkeypatch, expired)
+        await eventually(all_the_old_is_gone)
+    async with open_log() as log:
+        assert (await taken(backlog_of(log, "b"))).event == event("replayed")
+        await eventually((quiet := backlog_of(log)).replay, equals=4)
+        assert [(await taken(quiet)).event for _ in range(4)] == [event(number) for number in range(4)]
+
+
+async def test_a_retry_that_is_moved_does_not_wait_behind_a_later_one(open_log, monkeypatch):
+    async def retried(busy, delivery):
+        busy.defer(delivery, 0)
+        await drain(busy, 1)
+
+    async with open_log() as log:
+        await fill(log, [backlog := backlog_of(log)], 2)
+        later, sooner = await taken(backlog), await taken(backlog)
+        with monkeypatch.context() as one_queue:
+            one_queue.setattr("trimtab.eventing.delivery.kafka.backlog.retry_tier", lambda _: retry_tier(3600))
+            backlog.defer(later, time.time() + 3600)
+            backlog.defer(sooner, time.time())
+        await sweep_twice(log, monkeypatch, retried)
+        assert (await taken(backlog)).event == sooner.event
+
+
+async def test_a_large_event_is_in_memory_once_for_all_its_triggers(open_log):
+    async with open_log() as log:
+        backlogs = [backlog_of(log, f"t{number}") for number in range(20)]
+        await log.append(event(1, 2**20), backlogs)
+        deliveries = [await taken(backlog) for backlog in backlogs]
+        assert len({id(delivery.event.data) for delivery in deliveries}) == 1
+
+
+async def test_a_late_checkpoint_of_an_owner_in_between_does_not_outrank_the_present_one(open_log):
+    async with open_log() as log:
+        share, ledger, place = log._share, log._ledger, (log.topics.events, 0)
+        await log.append(event(1), [backlog := backlog_of(log)])
+        delivery, partition = await taken(backlog), share.partitions[place]
+        late = replace(partition.checkpoint(), epoch=await ledger.new_epoch())
+        share.on_partitions_assigned(())
+        await eventually(lambda: share._reassigned, equals=False)
+        await ledger.save({partition.place: late})
+        await ledger.catch_up()
+        backlog.finish(delivery)
+        await eventually(lambda: ledger.checkpoints[place].bookmarks, equals=[])
 
 
 async def test_events_that_somebody_else_deletes_are_reported_and_the_rest_flow(open_log, outsider, caplog):

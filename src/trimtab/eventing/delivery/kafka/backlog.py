@@ -15,15 +15,12 @@ from trimtab.eventing.delivery.kafka.records import FRESH, PARKED, Entry, encode
 from trimtab.eventing.delivery.kafka.strand import Strand
 from trimtab.eventing.delivery.log import Delivery, Tally
 from trimtab.eventing.delivery.window import WINDOW, share_of_memory
-from trimtab.eventing.envelope import Envelope
 
 if TYPE_CHECKING:
     from trimtab.eventing.delivery.kafka.log import KafkaLog
 
 HORIZON = 1.0
 """A retry waits in memory for at most this long. One that is due later is read again when its time is near."""
-
-_decode_event = msgspec.msgpack.Decoder(Envelope).decode
 
 
 class _Held(Delivery, kw_only=True, gc=False):
@@ -138,7 +135,7 @@ class KafkaBacklog:
         size = len(entry.event)
         self._log.holders += not self._window.events
         self._window.add(1, size)
-        delivery = _Held(position, size, _decode_event(entry.event), strand=strand)
+        delivery = _Held(position, size, entry.envelope, strand=strand)
         if strand.tier <= FRESH:
             self._offer(delivery)
         else:

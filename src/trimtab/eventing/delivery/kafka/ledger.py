@@ -52,10 +52,14 @@ class Ledger:
     async def catch_up(self) -> None:
         """Returns when `follow` has seen all that was written before the call."""
         async with self._clients.call():
-            end = await self._end()
-            while self._read < end:
-                self._advanced.clear()
-                await self._advanced.wait()
+            await self._reach(await self._end())
+
+    async def new_epoch(self) -> int:
+        """Catches up, and returns a number above any that a replica got before the call, used yet or not."""
+        async with self._clients.call():
+            mark = await self._producer.send_and_wait(self._home.topic, b"", b"epoch", 0)
+            await self._reach(mark.offset + 1)
+        return 1 + max([int(mark.offset), *(checkpoint.epoch for checkpoint in self.checkpoints.values())])
 
     async def save(self, checkpoints: Mapping[TopicPartition, Checkpoint]) -> int:
         """Returns how many bytes that took."""
@@ -71,6 +75,11 @@ class Ledger:
 
     async def watch(self, broker: str) -> None:
         await self._write({f"tail/{broker}": b""})
+
+    async def _reach(self, offset: int) -> None:
+        while self._read < offset:
+            self._advanced.clear()
+            await self._advanced.wait()
 
     async def _end(self) -> int:
         return int((await self._consumer.end_offsets([self._home]))[self._home])

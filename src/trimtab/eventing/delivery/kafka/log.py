@@ -110,8 +110,7 @@ class KafkaLog:
 
     async def compact(self) -> None:
         for partition in list(self._share.partitions.values()):
-            if partition.place.topic != self.topics.parked:  # there, expiry keeps the start moving
-                await upkeep.sweep(partition, self.reader, self.store_surely)
+            await upkeep.sweep(partition, self.reader, self.store_surely)
         await self._trimmer.trim(self._share.partitions.values())
 
     def show(self, broker: Key, event: Envelope) -> None:

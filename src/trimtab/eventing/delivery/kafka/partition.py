@@ -42,7 +42,7 @@ class Partition:
 
     def __init__(self, place: TopicPartition, saved: Checkpoint, backlog_at: Callable[[str], KafkaBacklog]) -> None:
         self.place = place
-        self.epoch = saved.epoch + 1
+        self.epoch = saved.epoch
         self.head = saved.head
         self._seal = saved.seal
         self.swept_at = saved.swept_at
@@ -136,7 +136,7 @@ class Partition:
 
     def _release_parked(self, address: str, position: int) -> None:
         """The parked entries stay where they are, and a strand that is due takes them over."""
-        if (parked := self.strands.pop((address, PARKED), None)) and parked.unread.events:
+        if (parked := self.strands.pop((address, PARKED), None)) and (parked.unread.events or parked.held):
             self._strand(address, PARKED - 1 - position).resume(parked.bookmark())
             parked.close()
 

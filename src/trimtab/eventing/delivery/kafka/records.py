@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from math import floor, log2
 from typing import Protocol
 
@@ -20,7 +21,7 @@ FRESH, PARKED = 0, -1
 """Tiers. Those above zero hold retries. Each one below PARKED holds what one replay has released."""
 
 
-class Entry(msgspec.Struct, array_like=True, tag=0, gc=False):
+class Entry(msgspec.Struct, array_like=True, tag=0, dict=True):
     """An event, and the Triggers that it is owed to."""
 
     addresses: Sequence[str]
@@ -30,6 +31,11 @@ class Entry(msgspec.Struct, array_like=True, tag=0, gc=False):
     """When it is due, or when it was parked."""
     attempts: int = 0
     failure: Failure | None = None
+
+    @cached_property
+    def envelope(self) -> Envelope:
+        """One for all its Triggers, or a large event would take its size in memory for each."""
+        return _decode_event(self.event)
 
 
 class Replay(msgspec.Struct, array_like=True, tag=1, gc=False):
@@ -57,7 +63,7 @@ class Checkpoint(msgspec.Struct, array_like=True):
     """
 
     epoch: int = 0
-    """Grows with each change of owner, so that a former owner's checkpoint can be told apart."""
+    """Grows with each assignment, so that a former owner's checkpoint can be told apart."""
     head: int = 0
     seal: int = 0
     """The timestamp of the record before `head`. Another one there means that the offsets have been given out again."""
@@ -82,6 +88,7 @@ class Record(Protocol):
 
 
 encode = msgspec.msgpack.Encoder().encode
+_decode_event = msgspec.msgpack.Decoder(Envelope).decode
 _decode_record = msgspec.msgpack.Decoder(list[Entry | Replay]).decode
 
 

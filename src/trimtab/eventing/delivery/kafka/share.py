@@ -32,7 +32,7 @@ class Share(ConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer = consumer
         self._ledger = ledger
         self._backlog_at = backlog_at
-        self._reassigned = False
+        self._reassigned = self._rebalancing = False
         self._counted: dict[TopicPartition, list[tuple[Tally, int, int]]] = {}
         ledger.on_checkpoint = self._note
         for place in ledger.checkpoints:
@@ -72,14 +72,16 @@ class Share(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def on_partitions_revoked(self, revoked: object) -> None:
         """Deliveries go on, since most partitions come straight back."""
-        self._reassigned = True
+        self._reassigned = self._rebalancing = True
         await self.hand_over()
 
     def on_partitions_assigned(self, assigned: object) -> None:
-        self._reassigned = True
+        self._reassigned, self._rebalancing = True, False
 
     async def _take_over(self) -> None:
-        await self._ledger.catch_up()
+        epoch = await self._ledger.new_epoch()
+        if self._rebalancing:  # the assignment is an old one, and its partitions may be another's by now
+            return
         self._reassigned = False
         assigned = self._consumer.assignment()
         for place, partition in list(self.partitions.items()):
@@ -91,7 +93,10 @@ class Share(ConsumerRebalanceListener):  # type: ignore[misc]
             if place not in self.partitions:
                 self._uncount(place)
                 self.partitions[place] = Partition(place, self._saved(place), self._backlog_at)
-            self._consumer.seek(place, max(0, self.partitions[place].head - 1))  # at the seal
+            # Also one that comes back: a replica that had it in between may have a checkpoint still on its way.
+            partition = self.partitions[place]
+            partition.epoch, partition.changed = epoch, True
+            self._consumer.seek(place, max(0, partition.head - 1))  # at the seal
         _logger.info("delivering from the event log", partitions=len(assigned))
 
     def _saved(self, place: TopicPartition) -> Checkpoint:

@@ -14,7 +14,7 @@ from trimtab.eventing.delivery.kafka.clients import Clients
 from trimtab.eventing.delivery.kafka.ledger import Ledger
 from trimtab.eventing.delivery.kafka.partition import Partition, first_needed
 from trimtab.eventing.delivery.kafka.reader import Reader
-from trimtab.eventing.delivery.kafka.records import PARKED, Entry
+from trimtab.eventing.delivery.kafka.records import FRESH, PARKED, Entry, retry_tier
 from trimtab.eventing.delivery.kafka.strand import Strand
 
 TRIM_SECONDS = 30
@@ -52,29 +52,37 @@ async def sweep(partition: Partition, reader: Reader, store: Callable[[Entry, Ca
     owed = sum(strand.unread.bytes + sum(strand.held.values()) for strand in partition.strands.values())
     if partition.bytes_since_sweep < SWEEP_RATIO * owed:
         return
-    before = partition.swept_at
+    before, end = partition.swept_at, partition.end
+    # Parked events expire from the front of their strand, so they move all together and keep their order.
+    whole = {strand for strand in partition.strands.values() if strand.tier == PARKED and strand.cursor < before}
+
+    def limit(strand: Strand) -> int:
+        return end if strand in whole else before
+
     while True:
         for strand in partition.strands.values():
             if min(strand.held, default=before) < before:
                 strand.backlog.put_back(strand, before)
-        old = [strand for strand in partition.strands.values() if strand.unread.events and strand.cursor < before]
+        old = [
+            strand for strand in partition.strands.values() if strand.unread.events and strand.cursor < limit(strand)
+        ]
         if not old:
             break
-        await _move_page(min(old, key=lambda strand: strand.cursor), before, reader, store)
+        await _move_page(min(old, key=lambda strand: strand.cursor), limit, reader, store)
     partition.swept_at, partition.bytes_since_sweep, partition.changed = partition.end, 0, True
 
 
 async def _move_page(
-    first: Strand, before: int, reader: Reader, store: Callable[[Entry, Callable[[], None]], None]
+    first: Strand, limit: Callable[[Strand], int], reader: Reader, store: Callable[[Entry, Callable[[], None]], None]
 ) -> None:
     partition, page = first.partition, await reader.page_at(first)
     moving: dict[int, tuple[Entry, list[Strand]]] = {}
 
     def claim(strand: Strand, position: int, entry: Entry) -> bool:
-        if position < before:
+        if old := position < limit(strand):
             strand.read(position, entry)
             moving.setdefault(position, (entry, []))[1].append(strand)
-        return position < before
+        return old
 
     def move(position: int, entry: Entry, strands: list[Strand]) -> Awaitable[object]:
         def settle() -> None:
@@ -84,11 +92,19 @@ async def _move_page(
             moved.set()
 
         moved = asyncio.Event()
-        store(msgspec.structs.replace(entry, addresses=[strand.backlog.address for strand in strands]), settle)
+        addresses = [strand.backlog.address for strand in strands]
+        store(msgspec.structs.replace(entry, addresses=addresses, tier=_tier_after_move(strands[0], entry)), settle)
         return moved.wait()
 
     partition.reread(page, partition.strands.values(), claim)
     await asyncio.gather(*(move(position, *found) for position, found in moving.items()))
+
+
+def _tier_after_move(strand: Strand, entry: Entry) -> int:
+    """A retry queues by what is left of its pause, and what a replay has released must not be parked again."""
+    if strand.tier > FRESH:
+        return retry_tier(entry.at - time.time())
+    return PARKED if strand.tier == PARKED else FRESH
 
 
 async def expire(partition: Partition, address: str, before: float, keep_bytes: int, reader: Reader) -> int:
