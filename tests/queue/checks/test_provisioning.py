@@ -89,6 +89,17 @@ async def test_a_job_starts_on_the_nodes_that_were_provisioned(member):
     await nothing_is_left(tenant)
 
 
+async def test_an_answer_may_have_null_for_what_is_empty(member):
+    member.plane.apply(CRD)
+    tenant = checked_tenant(member)
+    tenant.submit_job("train")
+    name = await open_request(tenant)
+    status = {"conditions": [{"type": "Provisioned", "status": "True"}], "provisioningClassDetails": None}
+    request = tenant.get("provisioningrequests", name) | {"status": status}
+    member.call("PUT", "provisioningrequests", f"{name}/status", request, tenant.name)
+    await eventually(lambda: tenant.check()["state"], equals="Ready")
+
+
 async def test_failures_are_retried_up_to_the_limit(member):
     member.plane.apply(CRD)
     tenant = checked_tenant(member, retryStrategy={"backoffLimitCount": 2, "backoffBaseSeconds": 1})

@@ -33,13 +33,13 @@ class RequestedPods(Model):
 
 class RequestSpec(Model):
     provisioning_class_name: str = ""
-    parameters: dict[str, str] = {}
+    parameters: dict[str, str] | None = None
     pod_sets: tuple[RequestedPods, ...] = ()
 
 
 class RequestStatus(Model):
-    conditions: tuple[Condition, ...] = ()
-    provisioning_class_details: dict[str, str] = {}
+    conditions: tuple[Condition, ...] | None = None
+    provisioning_class_details: dict[str, str] | None = None
 
 
 class ProvisioningRequest(Resource, api="autoscaling.x-k8s.io/v1", older_versions=("v1beta1",), external=True):
@@ -47,7 +47,7 @@ class ProvisioningRequest(Resource, api="autoscaling.x-k8s.io/v1", older_version
     status: RequestStatus = RequestStatus()
 
     def says(self, type: str) -> Condition | None:
-        found = find_condition(self.status.conditions, type)
+        found = find_condition(self.status.conditions or (), type)
         return found if found and found.status == "True" else None
 
 
@@ -95,7 +95,7 @@ class Order:
 
     def matches(self, request: ProvisioningRequest) -> bool:
         same_class = request.spec.provisioning_class_name == self.config.provisioning_class_name
-        return same_class and self.parameters.items() <= request.spec.parameters.items()
+        return same_class and self.parameters.items() <= (request.spec.parameters or {}).items()
 
     def needed(self) -> Iterator[tuple[PodSet, int, list[str]]]:
         """The pod sets that use a managed resource, each with the count and the flavors that it was given."""
@@ -152,11 +152,11 @@ class Order:
             )
         if provisioned := request.says("Provisioned"):
             return Verdict("Ready", provisioned.message, pod_set_updates=self._updates(request))
-        progress = find_condition(request.status.conditions, "Provisioned")
+        progress = find_condition(request.status.conditions or (), "Provisioned")
         return Verdict("Pending", (progress and progress.message) or f"The ProvisioningRequest {request.name} is open")
 
     def _updates(self, request: ProvisioningRequest) -> tuple[PodSetUpdate, ...]:
-        details, wanted = request.status.provisioning_class_details, self.config.pod_set_updates
+        details, wanted = request.status.provisioning_class_details or {}, self.config.pod_set_updates
         selector = {
             each.key: details[each.value_from_provisioning_class_detail]
             for each in (wanted.node_selector if wanted else ())
