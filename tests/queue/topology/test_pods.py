@@ -10,15 +10,16 @@ from tests.queue.topology.floor import HOST, node
 from trimtab import ObjectMeta, replace
 from trimtab.kube.builtin.pods import Node, Pod, Toleration
 from trimtab.kube.model import convert
-from trimtab.queue.api import Workload, keys
+from trimtab.queue.api import PodSet, Workload, keys
 from trimtab.queue.config import Configuration
 from trimtab.queue.config.sections import File
 from trimtab.queue.topology.encoding import compress
-from trimtab.queue.topology.health import diagnose
+from trimtab.queue.topology.health import diagnose, strays
 from trimtab.queue.topology.ranks import destinations
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 A, B = "b-r-a", "b-r-b"
+PLACED = {keys.WORKLOAD: "w", keys.UNCONSTRAINED_TOPOLOGY: "true"}
 TAINTED = {"taints": [{"key": "repair", "effect": "NoExecute"}]}
 
 
@@ -33,7 +34,7 @@ def workload(hosts, **status):
 def pod(name, index=None, pinned=None, bound="", phase="Pending", annotations=None):
     labels = {keys.POD_SET: "main"} | ({} if index is None else {"index": str(index)})
     spec = {"nodeSelector": {HOST: pinned}} if pinned else {"schedulingGates": [{"name": keys.TOPOLOGY_GATE}]}
-    metadata = {"name": name, "labels": labels, "annotations": annotations or {}}
+    metadata = {"name": name, "labels": labels, "annotations": PLACED | (annotations or {})}
     return convert({"metadata": metadata, "spec": spec | {"nodeName": bound}, "status": {"phase": phase}}, Pod)
 
 
@@ -110,6 +111,44 @@ def test_where_pods_do_not_decide_an_unready_node_has_half_a_minute(seconds, los
 def test_only_pods_that_can_never_start_are_stranded():
     pods = [pod("unready", 0, A), pod("fine", 1, B), pod("replaced", 0, "b-r-old"), pod("gated"), RUNNING]
     assert [each.name for each in diagnosis(node(A, 1, ready=False), pods).stranded] == ["unready", "replaced"]
+
+
+@pytest.mark.parametrize(
+    ("others", "stranded"), [((), 1), ((convert({"name": "unplaced", "template": {}}, PodSet),), 0)]
+)
+def test_a_pod_that_names_no_pod_set_is_stranded_only_if_all_are_placed_by_node(others, stranded):
+    placed, late = workload({A: 1}), pod("late", pinned="b-r-old")
+    placed = replace(placed, spec=replace(placed.spec, pod_sets=placed.spec.pod_sets + others))
+    late = replace(late, metadata=replace(late.metadata, labels={}))
+    found = diagnose(placed, [late], lambda _: node(A, 1), lambda _: (), set(), Configuration(File()), NOW)
+    assert len(found.stranded) == stranded
+
+
+@pytest.mark.parametrize(
+    ("state", "reserved", "found"),
+    [
+        ("QuotaReserved", True, ["elsewhere"]),
+        (None, False, ["placed", "elsewhere"]),
+        ("Admitted", True, []),
+        ("Evicted", False, []),
+        ("Finished", False, []),
+    ],
+)
+def test_a_waiting_workload_has_no_pods_on_their_way_to_other_nodes(state, reserved, found):
+    admission = workload({A: 1}).status.admission if reserved else None
+    status = {"conditions": [{"type": state, "status": "True"}] if state else []}
+    waiting = convert({"metadata": {"name": "w"}, "status": status}, Workload)
+    waiting = replace(waiting, status=replace(waiting.status, admission=admission))
+    unplaced = convert({"name": "by its own selector", "annotations": {keys.WORKLOAD: "w"}}, ObjectMeta)
+    pods = [
+        pod("placed", pinned=A),
+        pod("elsewhere", pinned=B),
+        pod("gated"),
+        pod("bound", pinned=B, bound=B),
+        replace(pod("", pinned=B), metadata=unplaced),
+        pod("of the running slice", pinned=B, annotations={keys.WORKLOAD: "earlier"}),
+    ]
+    assert [each.name for each in strays(waiting, pods)] == found
 
 
 @pytest.mark.parametrize("first", [None, node(A, 1, ready=False), node(A, 1, **TAINTED)])

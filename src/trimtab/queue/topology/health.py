@@ -13,7 +13,7 @@ from trimtab.queue.api.topology import HOSTNAME
 from trimtab.queue.config import Configuration
 from trimtab.queue.topology.encoding import hosts_in
 from trimtab.queue.topology.nodes import tolerated
-from trimtab.queue.topology.ranks import is_gated
+from trimtab.queue.topology.ranks import is_gated, is_placed
 
 NOT_READY_GRACE = timedelta(seconds=30)
 """How long a node may be unready, where it is not the end of its pods that decides."""
@@ -84,11 +84,22 @@ def diagnose(
             troubled.add(host)
             if node.name not in alive or not waits_for_pods:
                 found.lost.add(host)
-    found.stranded = list(_stranded(pods, hosts, troubled))
+    found.stranded = list(_stranded(workload, pods, hosts, troubled))
     if states.belongs_to_one_pod(workload) and not all(map(is_gated, pods)):
         # Once pinned, the pod cannot move, and the Workload does not outlive it.
         found.lost.clear()
     return found
+
+
+def strays(workload: Workload, pods: Collection[Pod]) -> list[Pod]:
+    """Pods that are on their way to a node for an earlier admission, while the Workload waits for the next."""
+    if not pods or states.is_admitted(workload) or states.is_evicted(workload) or states.is_finished(workload):
+        return []
+    given = workload.status.admission.pod_set_assignments if workload.status.admission else ()
+    harmless = {None, *(host for each in given for host in hosts_in(each.topology_assignment))}
+    # The pods of an elastic job run under one Workload while the next one waits.
+    own = (pod for pod in pods if pod.metadata.annotations.get(keys.WORKLOAD) == workload.name)
+    return [pod for pod in own if pinned_host(pod) not in harmless and not pod.spec.scheduling_gates]
 
 
 def can_start_on(node: Node, pod: Pod) -> bool:
@@ -98,14 +109,18 @@ def can_start_on(node: Node, pod: Pod) -> bool:
 def pinned_host(pod: Pod) -> str | None:
     """The node that a pod has been sent to, until it is scheduled."""
     waiting = not (pod.spec.node_name or pod.ended or pod.deleting or is_gated(pod))
-    return pod.spec.node_selector.get(HOSTNAME) if waiting else None
+    return pod.spec.node_selector.get(HOSTNAME) if waiting and is_placed(pod) else None
 
 
-def _stranded(pods: Iterable[Pod], hosts: dict[str, list[str]], troubled: set[str]) -> Iterator[Pod]:
+def _stranded(
+    workload: Workload, pods: Iterable[Pod], hosts: dict[str, list[str]], troubled: set[str]
+) -> Iterator[Pod]:
+    """In a pod set that is not placed by node, it is the user who has named one."""
     placed = {name for pod_sets in hosts.values() for name in pod_sets}
+    all_placed = all(each.name in placed for each in workload.spec.pod_sets)
     for pod in pods:
-        host = pinned_host(pod)
-        if host and pod.metadata.labels.get(keys.POD_SET) in placed and (host in troubled or host not in hosts):
+        host, ours = pinned_host(pod), all_placed or pod.metadata.labels.get(keys.POD_SET) in placed
+        if host and ours and (host in troubled or host not in hosts):
             yield pod
 
 

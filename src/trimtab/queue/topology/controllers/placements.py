@@ -18,7 +18,7 @@ from trimtab.queue.config import Configuration
 from trimtab.queue.scheduler import Intake, Scheduler
 from trimtab.queue.topology import Demand, Misfit, Placement
 from trimtab.queue.topology.controllers.members import HOSTS, hostname, pods_of, watch_pods
-from trimtab.queue.topology.health import diagnose, hosts_of, is_running, pinned_host
+from trimtab.queue.topology.health import diagnose, hosts_of, is_running, pinned_host, strays
 from trimtab.queue.topology.revisions import awaits_placement, with_placement, with_unhealthy
 
 SETTLE_SECONDS = 1.0
@@ -46,7 +46,7 @@ class Placements:
             Workload,
             name="topology-placements",
             watches=[Watch(Node, self._tenants, replay=False), watch_pods(_whereabouts), ResourceFlavor],
-            wake_if=lambda old, new, cache: is_running(new) or awaits_placement(new) or bool(old and is_running(old)),
+            wake_if=_needs_a_look,
             rights=[Right(Workload, "patch", subresource="status"), Right(Pod, "patch", subresource="status")],
         )
         self.controller.reconcile(self._reconcile)
@@ -83,6 +83,8 @@ class Placements:
             await self._place_late(workload, ctx)
         elif is_running(workload) and self._replaces:
             await self._check_nodes(workload, ctx)
+        elif self._replaces:
+            await together(_fail(pod, ctx) for pod in strays(workload, pods_of(workload, ctx.cluster.cache)))
 
     async def _place_late(self, workload: Workload, ctx: Context[Workload]) -> None:
         def place(term: _Term, demands: Sequence[Demand], held: Placement) -> Placement | Misfit:
@@ -157,6 +159,12 @@ class Placements:
         return None
 
 
+def _needs_a_look(old: Workload | None, new: Workload, cache: Cache) -> bool:
+    return (
+        is_running(new) or awaits_placement(new) or bool((old and is_running(old)) or strays(new, pods_of(new, cache)))
+    )
+
+
 async def _write(workload: Workload, ctx: Context[Workload], edit: Callable[[Workload], WorkloadStatus]) -> Workload:
     """What was decided for one admission does not hold for another, nor for one that is being taken back."""
 
@@ -176,7 +184,7 @@ async def _evict(workload: Workload, ctx: Context[Workload], message: str) -> No
 
 async def _fail(pod: Pod, ctx: Context[Workload]) -> None:
     """Its owner then makes another, which is pinned to the right node."""
-    message = f"The node {pinned_host(pod)}, to which it was pinned, can no longer be used"
+    message = f"The node {pinned_host(pod)}, to which it was pinned, is not one that its Workload can use"
 
     def failed(current: Pod) -> list[Json] | None:
         condition = {
