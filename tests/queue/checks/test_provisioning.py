@@ -100,6 +100,19 @@ async def test_an_answer_may_have_null_for_what_is_empty(member):
     await eventually(lambda: tenant.check()["state"], equals="Ready")
 
 
+async def test_a_request_goes_with_an_eviction_and_not_with_the_reservation(member):
+    member.plane.apply(CRD)
+    tenant = checked_tenant(member)
+    tenant.create("Workload", "train", spec={"queueName": "main", "podSets": [{"template": {"spec": POD}}]})
+    request = await open_request(tenant)
+    tenant.set_quota(0)
+    tenant.patch("workloads", "train/status", {"status": {"admission": None, "conditions": []}})
+    await eventually(lambda: condition(tenant.workload(), "QuotaReserved"), equals=("False", "Pending"))
+    await consistently(lambda: tenant.names("provisioningrequests"), equals=[request], seconds=0.5)
+    tenant.set_active(False)
+    await nothing_is_left(tenant)
+
+
 async def test_failures_are_retried_up_to_the_limit(member):
     member.plane.apply(CRD)
     tenant = checked_tenant(member, retryStrategy={"backoffLimitCount": 2, "backoffBaseSeconds": 1})

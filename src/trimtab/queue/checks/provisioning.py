@@ -81,7 +81,7 @@ class _Pass:
         if is_live(workload):
             kept = [await self._tend(check, owned) for check in checks]
             await together(self._discard(each) for each in owned if not any(each in some for some in kept))
-        elif self.cleans_up or states.is_finished(workload):
+        elif states.is_finished(workload) or (self.cleans_up and states.is_evicted(workload)):
             await together(map(self._discard, owned))
 
     async def _tend(
@@ -179,7 +179,7 @@ class _Pass:
 
 def _may_have_requests(old: Workload | None, new: Workload, cache: Cache) -> bool:
     if not new.status.admission_checks or not (
-        new.status.admission or states.is_evicted(new) or (old and old.status.admission)
+        new.status.admission or states.is_evicted(new) or states.is_finished(new)
     ):
         return False
     return bool(checks_of(keys.PROVISIONING_CONTROLLER, new, cache.get))
