@@ -113,6 +113,20 @@ async def test_a_request_goes_with_an_eviction_and_not_with_the_reservation(memb
     await nothing_is_left(tenant)
 
 
+async def test_without_its_config_an_open_request_is_withdrawn_and_an_answered_one_stays(member):
+    member.plane.apply(CRD)
+    tenant = checked_tenant(member)
+    tenant.submit_job("running")
+    answered = await open_request(tenant)
+    answer(tenant, answered, "Provisioned")
+    await eventually(lambda: tenant.check()["state"], equals="Ready")
+    tenant.submit_job("waiting")
+    await eventually(lambda: len(tenant.names("provisioningrequests")), equals=2)
+    member.call("DELETE", "provisioningrequestconfigs", tenant.name)
+    await eventually(lambda: tenant.names("provisioningrequests"), equals=[answered])
+    await consistently(lambda: tenant.names("provisioningrequests"), equals=[answered], seconds=0.5)
+
+
 async def test_failures_are_retried_up_to_the_limit(member):
     member.plane.apply(CRD)
     tenant = checked_tenant(member, retryStrategy={"backoffLimitCount": 2, "backoffBaseSeconds": 1})

@@ -91,9 +91,10 @@ class _Pass:
         try:
             order = Order(self.workload, check, await _config_of(self.ctx, check.name))
         except Waiting as fault:
-            if check.state == "Pending":
-                await self._say(check, Verdict("Pending", f"The check is not active: {fault}"))
-            return owned
+            if check.state != "Pending":  # pods may be running on what was provisioned
+                return owned
+            await self._say(check, Verdict("Pending", f"The check is not active: {fault}"))
+            return ()
         if not any(order.needed()):
             if check.state == "Pending":
                 await self._say(check, Verdict("Ready", "None of its pods needs provisioning"))
