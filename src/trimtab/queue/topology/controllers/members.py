@@ -46,6 +46,6 @@ def watch_pods(view: Callable[[Pod], object]) -> Watch[Pod]:
             if running := cache.lookup(_WORKLOADS, family):
                 yield from (workload.key for workload in running)
             elif new and pinned_host(new):
-                yield family
+                yield from _family_of(new)
 
     return Watch(Pod, wakes, replay=False)
