@@ -9,7 +9,12 @@ _OFFERING = Index(ClusterQueue, lambda queue: queue.spec.flavor_names)
 
 
 def resource_flavors() -> Controller[ResourceFlavor]:
-    flavors = Controller(ResourceFlavor, watches=[ClusterQueue])
+    flavors = Controller(
+        ResourceFlavor,
+        watches=[ClusterQueue],
+        # Whoever takes the finalizer off is about to delete the flavor by force, so an edit does not put it back.
+        wake_if=lambda old, new, cache: old is None or old.uid != new.uid or new.deleting,
+    )
 
     @flavors.finalizer(keys.IN_USE)
     async def wait_until_not_offered(flavor: ResourceFlavor, ctx: Context[ResourceFlavor]) -> None:
