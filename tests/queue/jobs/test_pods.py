@@ -85,6 +85,35 @@ async def test_evicted_members_that_nobody_replaces_do_not_stay_terminating(team
     await eventually(lambda: team.list("Pod") + team.list("Workload"), equals=[], timeout=90)
 
 
+async def test_a_preempted_group_gets_no_quota_before_its_replacements_even_if_there_is_room(team):
+    await start_group(team, "ab")
+    present = team.get("Workload", "group")["status"]["conditions"]
+    team.report(
+        "Workload", "group", {"conditions": [*present, present[0] | {"type": "Evicted", "reason": "Preempted"}]}
+    )
+    await eventually(lambda: "admission" not in team.get("Workload", "group")["status"])
+    await consistently(team.stages, equals=["Evicted"], seconds=0.5)
+    for name in "cd":
+        join(team, name)
+    await eventually(lambda: started(team), equals=["c", "d"])
+
+
+async def test_a_group_that_is_reactivated_is_pending_only_once_it_has_its_pods(team):
+    def pending():
+        return team.get("ClusterQueue", team.namespace)["status"].get("pendingWorkloads", 0)
+
+    await start_group(team, "ab")
+    team.patch("Workload", "group", spec={"active": False})
+    await eventually(lambda: "admission" not in team.get("Workload", "group")["status"])
+    team.submit("Pod", "fills-the-queue", pod(cpu="8")["spec"])
+    await eventually(lambda: started(team), equals=["fills-the-queue"])
+    team.patch("Workload", "group", spec={"active": True})
+    await consistently(pending, equals=0, seconds=1)
+    for name in "cd":
+        join(team, name)
+    await eventually(pending, equals=1)
+
+
 async def test_a_group_that_is_deleted_whole_takes_its_workload_along_and_can_be_submitted_again(team):
     await start_group(team, "ab")
     for name in "ab":

@@ -59,8 +59,19 @@ def is_queued(workload: Workload) -> bool:
     if not workload.spec.active or admission_gates(workload):
         return False
     return not workload.status.conditions or not (
-        is_reserved(workload) or is_finished(workload) or is_on_hold(workload) or _rests_after_false_start(workload)
+        is_reserved(workload)
+        or is_finished(workload)
+        or is_on_hold(workload)
+        or _rests_after_false_start(workload)
+        or _is_out_until_replaced(workload)
     )
+
+
+def _is_out_until_replaced(workload: Workload) -> bool:
+    """These evictions take a pod group out of Kueue's counts, and it comes back only with all its pods."""
+    lacking = condition_if(workload, conditions.WAITING_FOR_REPLACEMENT_PODS)
+    taken_out = reasons.DEACTIVATED, reasons.LOCAL_QUEUE_STOPPED, reasons.PODS_READY_TIMEOUT
+    return lacking is not None and reasons.without_cause(lacking.reason) in taken_out
 
 
 def _rests_after_false_start(workload: Workload) -> bool:

@@ -200,7 +200,10 @@ class PodGroup(Lifecycle):
         gone = all(member.obj.deleting and not member.leaving for member in self.members)
         if not gone or states.is_finished(workload) or self._outcome():
             return False
-        expected = states.is_evicted(workload) or any(member.obj.metadata.controller for member in self.members)
+        # An evicted group can be admitted again before its replacements come, and then only its pods remember.
+        expected = states.is_evicted(workload) or any(
+            member.stopped or member.obj.metadata.controller for member in self.members
+        )
         return not expected or all(member.succeeded or self._is_overdue(member) for member in self.members)
 
     def _is_overdue(self, member: Member) -> bool:
@@ -274,6 +277,8 @@ class PodGroup(Lifecycle):
     @property
     def active(self) -> bool:
         """A pod on a dead node never ends, so one that has had twice its grace period is given up on."""
+        if self.running:  # if just stopped, the Workload has to say that it lacks them before it queues again
+            return True
         for member in self.members:
             if member.phase != "Running":
                 continue

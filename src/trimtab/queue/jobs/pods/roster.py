@@ -54,7 +54,9 @@ class Member:
 
     @property
     def overstay(self) -> tuple[bool, float]:
-        """Among lost pods, the greatest is replaced first: the one that has been Terminating for longest."""
+        """Among lost pods, the greatest is replaced first: the evicted, then the longest Terminating."""
+        if self.stopped:  # the evicted go together, whichever second each deletion fell in
+            return not self.held, 0
         deleted = self.obj.metadata.deletion_timestamp
         return not self.held, -deleted.timestamp() if deleted else -math.inf
 
