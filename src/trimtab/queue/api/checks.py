@@ -35,6 +35,10 @@ class AdmissionCheck(Resource, api=API, conversions=(v1beta1.ADMISSION_CHECK,), 
     spec: AdmissionCheckSpec | None = None
     status: AdmissionCheckStatus = AdmissionCheckStatus()
 
+    @property
+    def controller_name(self) -> str:
+        return self.spec.controller_name if self.spec else ""
+
 
 def required_checks(queue: ClusterQueue, admission: Admission | None) -> frozenset[str]:
     """The checks for the flavors in `admission`. Before there is one, those that no choice of flavor avoids."""

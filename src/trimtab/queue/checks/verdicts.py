@@ -31,7 +31,7 @@ class Verdict:
 
 
 def is_run_by(controller: str, check: AdmissionCheck | None) -> bool:
-    return check is not None and check.spec is not None and check.spec.controller_name == controller
+    return check is not None and check.controller_name == controller
 
 
 def checks_of(

@@ -228,7 +228,7 @@ def _essence(obj: Resource | None) -> object:
         case RuntimeClass():
             return obj.overhead
         case AdmissionCheck():
-            return holds(obj.status.conditions, conditions.ACTIVE)
+            return obj.controller_name, holds(obj.status.conditions, conditions.ACTIVE)
         case ClusterQueue():
             return obj.spec, obj.deleting, obj.metadata.annotations.get(keys.BACKFILL)
         case LocalQueue():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from trimtab.kube.resource import Key
 from trimtab.kube.status import holds
-from trimtab.queue.api import AdmissionCheck, ClusterQueue, ResourceFlavor, conditions, keys
+from trimtab.queue.api import AdmissionCheck, ClusterQueue, ResourceFlavor, conditions, keys, required_checks
 from trimtab.queue.api.queues import ClusterQueueSpec, ResourceFlavorSpec
 from trimtab.queue.scheduler.terrain import Levels, Terrain
 
@@ -39,7 +39,8 @@ class Rules(NamedTuple):
         levels: Levels,
     ) -> Rules:
         found, terrain = list(_troubles(queue, flavors, checks)), Terrain.of(queue, levels, checks)
-        if bare := sorted(name for name, known in terrain.levels.items() if not known):
+        # Where jobs are dispatched, it is the workers that need the Topology.
+        if not terrain.remote and (bare := sorted(name for name, known in terrain.levels.items() if not known)):
             found.append(Inactive("TopologyNotFound", f"lacks the Topology of the ResourceFlavor {', '.join(bare)}"))
         return cls(
             queue.spec,
@@ -65,9 +66,26 @@ def _troubles(
     named = sorted(rule.name for rule in queue.spec.check_rules)
     if missing := [name for name in named if Key("", name) not in checks]:
         yield Inactive("AdmissionCheckNotFound", f"lacks the AdmissionCheck {', '.join(missing)}")
-    present = (check for name in named if (check := checks.get(Key("", name))))
+    present = [check for name in named if (check := checks.get(Key("", name)))]
     if idle := [check.name for check in present if not holds(check.status.conditions, conditions.ACTIVE)]:
         yield Inactive("AdmissionCheckInactive", f"waits for the AdmissionCheck {', '.join(idle)} to become active")
+    yield from _dispatch_troubles(queue, present)
+
+
+def _dispatch_troubles(queue: ClusterQueue, checks: list[AdmissionCheck]) -> Iterator[Inactive]:
+    """A job is handed to MultiKueue when it is created, before it has a flavor, and then runs on no node here."""
+    remote, provisioning = (
+        [check.name for check in checks if check.controller_name == controller]
+        for controller in (keys.MULTIKUEUE_CONTROLLER, keys.PROVISIONING_CONTROLLER)
+    )
+    if len(remote) > 1:
+        yield Inactive("MultipleMultiKueueAdmissionChecks", f"may have only one of the checks {', '.join(remote)}")
+    if partial := sorted(set(remote) - required_checks(queue, None)):
+        trouble = f"must apply the MultiKueue check {', '.join(partial)} to all its flavors"
+        yield Inactive("MultiKueueAdmissionCheckAppliedPerFlavor", trouble)
+    if remote and provisioning:
+        trouble = f"sends its jobs to other clusters, so the check {', '.join(provisioning)} belongs there"
+        yield Inactive("MultiKueueWithProvisioningRequest", trouble)
 
 
 def priority_bound(policy: str, priority: int) -> float:

@@ -44,7 +44,7 @@ class Terrain(NamedTuple):
             return frozenset(
                 flavor
                 for rule in queue.spec.check_rules
-                if (check := checks.get(Key("", rule.name))) and check.spec and check.spec.controller_name == controller
+                if (check := checks.get(Key("", rule.name))) and check.controller_name == controller
                 for flavor in rule.on_flavors or flavors
             )
 
