@@ -8,8 +8,9 @@ from tests.queue.scheduler.world import groups, pod_set
 from trimtab import Operator, Scope, Settings, find_condition
 from trimtab.kube.builtin.core import Event
 from trimtab.queue import controllers, metrics
-from trimtab.queue.api import KINDS, ClusterQueue, LocalQueue, ResourceFlavor, Workload, states
+from trimtab.queue.api import KINDS, ClusterQueue, LocalQueue, ResourceFlavor, Workload, keys, states
 from trimtab.queue.config import Configuration
+from trimtab.queue.config.sections import File, Metrics
 from trimtab.queue.controllers import decisions
 from trimtab.testing import consistently, eventually
 
@@ -62,7 +63,7 @@ def plane(start_module_plane):
 @pytest.fixture
 def start(run_operator, proxy):
     def start():
-        config = Configuration()
+        config = Configuration(File(metrics=Metrics(enable_cluster_queue_resources=True)))
         history = metrics.History(config)
         parts = [*controllers.parts(config), metrics.reporting(config, history)]
         operator = Operator(*parts, name="queue", crds=KINDS, provide=[history], settings=Settings(election=None))
@@ -179,6 +180,36 @@ async def test_a_preemptor_that_must_leave_quota_to_another_queue_shows_in_the_m
     await eventually(skips, equals=0)
     await team.submit("preemptor", 3, priority=1)
     await eventually(skips, equals=1)
+
+
+async def test_the_metrics_count_waiters_as_the_scheduler_treats_them(start, team):
+    operator = await start()
+
+    def value(name, /, **labels):
+        return operator.cluster.metrics.get_sample_value(f"kueue_{name}", labels | {"replica_role": "leader"})
+
+    def pending(name, /, **labels):
+        return [value(name, **labels, status=status) for status in ("active", "inadmissible")]
+
+    await team.queue(1)
+    await team.submit("large", 2)
+    await team.submit("larger", "2500m")
+    await eventually(lambda: pending("pending_workloads", cluster_queue=team.name), equals=[0, 2])
+    assert value("cluster_queue_resource_pending", cluster_queue=team.name, resource="cpu") == 4.5
+    await team.client.patch(ClusterQueue, team.name, "", {"spec": {"queueingStrategy": "StrictFIFO"}})
+    await eventually(lambda: pending("local_queue_pending_workloads", name="q", namespace=team.name), equals=[2, 0])
+
+
+async def test_being_gated_and_let_through_are_ordinary_events(start, team):
+    await start()
+    await team.queue(1)
+    metadata = {"name": "w", "namespace": team.name, "annotations": {keys.ADMISSION_GATED_BY: "example.com/gate"}}
+    await team.client.create_from(Workload, {"metadata": metadata, "spec": {"queueName": "q", "podSets": [pod_set(1)]}})
+    await eventually(team.events, equals=[("w", "AdmissionGated")])
+    await team.client.patch(Workload, "w", team.name, {"metadata": {"annotations": None}})
+    told = ("AdmissionGateCleared", "AdmissionGated", "Admitted", "QuotaReserved")
+    await eventually(team.events, equals=[("w", reason) for reason in told])
+    assert {each.type for each in await team.client.list(Event, Scope(team.name))} == {"Normal"}
 
 
 async def test_an_admitted_workload_that_cannot_be_decoded_keeps_its_quota_across_a_restart(start, team, plane):

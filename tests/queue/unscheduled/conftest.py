@@ -11,13 +11,24 @@ from trimtab import Client, Forbidden, Manager, Operator, Settings, load_credent
 from trimtab.queue import lifecycle, metrics, webhooks
 from trimtab.queue.api import KINDS, ClusterQueue
 from trimtab.queue.config import Configuration
-from trimtab.queue.config.sections import Duration, File, Metrics, Retention, RetentionPolicies
+from trimtab.queue.config.sections import (
+    Duration,
+    File,
+    LocalQueueMetrics,
+    Metrics,
+    Retention,
+    RetentionPolicies,
+    Selector,
+)
 from trimtab.testing import eventually
 
 CONFIG = Configuration(
     File(
         feature_gates={"PartialAdmission": False},
-        metrics=Metrics(enable_cluster_queue_resources=True),
+        metrics=Metrics(
+            enable_cluster_queue_resources=True,
+            local_queue_metrics=LocalQueueMetrics(enable=True, local_queue_selector=Selector.parse("!unreported")),
+        ),
         object_retention_policies=RetentionPolicies(workloads=Retention(after_finished=Duration(hours=1))),
     )
 )

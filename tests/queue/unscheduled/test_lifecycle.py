@@ -246,13 +246,11 @@ async def test_metrics_follow_a_workload_and_go_with_its_queue(team, client, man
     team = await team(cohortName="leaf", resourceGroups=[samples.group(lendingLimit=3)])
     queue, local = {"cluster_queue": team.name}, {"name": "q", "namespace": team.name}
     await eventually(lambda: value("cluster_queue_info", **queue, parent_cohort="leaf", root_cohort="root"), equals=1)
-    for name in ("w", "tried", "new"):
+    for name in ("w", "new"):
         await team.submit(name)
-    await team.write(transitions.wait, "Pending", "no room", name="tried")
     await team.reserve()
 
     await eventually(lambda: value("admitted_active_workloads", **queue), equals=1)
-    assert [value("pending_workloads", **queue, status=status) for status in ("active", "inadmissible")] == [1, 1]
     assert value("local_queue_reserving_active_workloads", **local) == 1
     assert value("admitted_workloads_total", **queue, priority_class="") == 1
     assert value("local_queue_admission_wait_time_seconds_count", **local, priority_class="") == 1
@@ -272,6 +270,16 @@ async def test_metrics_follow_a_workload_and_go_with_its_queue(team, client, man
     await team.write(transitions.finish, "Succeeded", "", name="new")
     await eventually(lambda: value("local_queue_finished_workloads_total", **local, priority_class=""), equals=1)
 
+    await client.patch(LocalQueue, "q", team.name, {"metadata": {"labels": {"unreported": ""}}})
+    await eventually(lambda: value("local_queue_finished_workloads_total", **local, priority_class=""), equals=None)
+
+    def admitted_below():
+        return [value("cohort_subtree_admitted_workloads_total", cohort=name, priority_class="") for name in cohorts]
+
+    cohorts = ("leaf", "root")
+    await client.delete(await client.get(Cohort, "leaf"))
+    await eventually(admitted_below, equals=[2, None])
     await client.patch(ClusterQueue, team.name, "", {"metadata": {"finalizers": None}})
     await client.delete(await client.get(ClusterQueue, team.name))
     await eventually(lambda: value("admitted_workloads_total", **queue, priority_class=""), equals=None)
+    assert admitted_below() == [None, None]

@@ -32,6 +32,14 @@ class Explanations:
             self._work.set()
 
     async def run(self) -> None:
+        with self._cluster.cache.subscribe(Workload, self._announce_last_gate, replay=False):
+            await self._keep_telling()
+
+    def _announce_last_gate(self, old: Workload | None, new: Workload | None) -> None:
+        if old and new and states.admission_gates(old) and not states.admission_gates(new):
+            self._cluster.events.emit(new, "AdmissionGateCleared", "No gate keeps it out of the queue any more")
+
+    async def _keep_telling(self) -> None:
         while True:
             await self._work.wait()
             await asyncio.sleep(FIRST_PAUSE)
@@ -77,7 +85,9 @@ class Explanations:
         told = states.condition_if(workload, conditions.QUOTA_RESERVED, False)
         if told and (news := (Key(workload.namespace, workload.spec.queue_name), told.message)) not in announced:
             announced.add(news)
-            self._cluster.events.emit(workload, told.reason, told.message, warning=True)
+            self._cluster.events.emit(
+                workload, told.reason, told.message, warning=told.reason != reasons.ADMISSION_GATED
+            )
 
 
 def _code(reason: Reason, workload: Workload) -> str:

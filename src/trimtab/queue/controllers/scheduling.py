@@ -36,7 +36,7 @@ class Term:
 
     async def run(self) -> None:
         cluster, scheduler = self._cluster, self._scheduler
-        cluster.use(History).preemption_skips = scheduler.preemption_skips
+        cluster.use(History).scheduler = scheduler
         async with feeding(self._intake, cluster.cache, self._news.set):
             with self._placements.through(scheduler, self._intake, self._news.set):
                 async with asyncio.TaskGroup() as tasks:

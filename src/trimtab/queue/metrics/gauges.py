@@ -1,4 +1,4 @@
-"""Gauges, worked out from the cache when they are scraped. Keeping them current would tax every admission."""
+"""Gauges, worked out when they are scraped. Keeping them current would tax every admission."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import platform
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
-from math import inf
+from math import inf, nan
 
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
@@ -17,7 +17,10 @@ from trimtab.queue.api import ClusterQueue, Cohort, LocalQueue, Workload, condit
 from trimtab.queue.api.queues import FlavorUsage, LocalFlavorUsage, ResourceGroups, ResourceQuota
 from trimtab.queue.config import Configuration
 from trimtab.queue.metrics.history import History
-from trimtab.queue.metrics.scope import is_reported, lineage, replica_role
+from trimtab.queue.metrics.scope import cohort_names, is_reported, lineage, replica_role
+from trimtab.queue.scheduler import Scheduler, reports
+from trimtab.queue.scheduler.amounts import quantity_of
+from trimtab.queue.scheduler.backlog import Backlog, backlog_of
 
 _COUNTS = {
     "reserving_active_workloads": "Workloads that hold quota.",
@@ -26,7 +29,7 @@ _COUNTS = {
 }
 _HELP = {
     **_COUNTS,
-    "pending_workloads": "Waiting Workloads: inadmissible once they were tried and did not fit, and active until then.",
+    "pending_workloads": "Waiting Workloads: inadmissible if passed over until something changes, or else active.",
     "admission_cycle_preemption_skips": "Workloads that had victims, but had to leave the quota to another queue.",
     "resource_reservation": "The quota that is reserved.",
     "resource_usage": "The quota that admitted Workloads use.",
@@ -51,19 +54,20 @@ class Gauges(Collector):
     def collect(self) -> Iterable[Metric]:
         build = GaugeMetricFamily("kueue_build_info", _HELP["info"], labels=("git_version", "platform"))
         build.add_metric((f"trimtab-{version('trimtab')}", platform.platform()), 1)
-        return [build, *_Scrape(self._config, self._cache, self._history).families.values()]
+        return [build, *_Scrape(self._config, self._cache, self._history.scheduler).families.values()]
 
 
 class _Scrape:
-    def __init__(self, config: Configuration, cache: Cache, history: History) -> None:
+    def __init__(self, config: Configuration, cache: Cache, scheduler: Scheduler) -> None:
         self.families: dict[str, GaugeMetricFamily] = {}
-        self._config, self._cache = config, cache
+        self._config, self._cache, self._scheduler = config, cache, scheduler
         self._counts = defaultdict[Key, Counter[str]](Counter)
-        self._asked_for = defaultdict[str, dict[str, float]](lambda: defaultdict(float))
         self._count(cache.list(Workload))
         for queue in cache.list(ClusterQueue):
-            self._cluster_queue(queue)
-            skips = history.preemption_skips(queue.name)
+            backlog = backlog_of(scheduler, queue.name)
+            self._count_waiters(queue, backlog)
+            self._cluster_queue(queue, backlog)
+            skips = scheduler.preemption_skips(queue.name)
             self._set("", "admission_cycle_preemption_skips", skips, cluster_queue=queue.name)
         for local in cache.list(LocalQueue):
             if is_reported(local, config):
@@ -73,23 +77,24 @@ class _Scrape:
 
     def _count(self, workloads: Iterable[Workload]) -> None:
         """In groups that count alike, because a scrape holds up the event loop."""
-        groups = defaultdict[tuple[str, str, str, tuple[str, ...]], list[Workload]](list)
+        groups = Counter[tuple[str, str, str, tuple[str, ...]]]()
         for workload in workloads:
-            admission = workload.status.admission
-            holder = admission.cluster_queue if admission else ""
-            groups[workload.metadata.namespace, workload.spec.queue_name, holder, _counted_as(workload)].append(
-                workload
-            )
+            if counted_as := _counted_as(workload):
+                admission = workload.status.admission
+                holder = admission.cluster_queue if admission else ""
+                groups[workload.metadata.namespace, workload.spec.queue_name, holder, counted_as] += 1
         for (namespace, name, holder, counted_as), members in groups.items():
             local = self._cache.get(LocalQueue, name, namespace)
             queue = holder or (local.spec.cluster_queue if local else "")
             for state in counted_as:
-                self._counts[Key(namespace, name)][state] += len(members)
-                self._counts[Key("", queue)][state] += len(members)
-            if self._config.file.metrics.enable_cluster_queue_resources and states.is_queued(members[0]):
-                for request in (request for member in members for request in member.status.resource_requests):
-                    for resource, amount in request.resources.items():
-                        self._asked_for[queue][resource] += float(amount)
+                self._counts[Key(namespace, name)][state] += members
+                self._counts[Key("", queue)][state] += members
+
+    def _count_waiters(self, queue: ClusterQueue, backlog: Backlog) -> None:
+        for state, waiters in (("active", backlog.active), ("inadmissible", backlog.inadmissible)):
+            self._counts[queue.key][state] = waiters.total()
+            for local_queue, members in waiters.items():
+                self._counts[local_queue][state] = members
 
     def _workloads(self, prefix: str, queue: Key, /, **labels: str) -> None:
         for name in _COUNTS:
@@ -107,7 +112,7 @@ class _Scrape:
                 for used in flavor.resources:
                     self._set(prefix, name, float(used.total), **labels, flavor=flavor.name, resource=used.name)
 
-    def _cluster_queue(self, queue: ClusterQueue) -> None:
+    def _cluster_queue(self, queue: ClusterQueue, backlog: Backlog) -> None:
         prefix, cohort = "cluster_queue_", queue.spec.cohort_name
         named = {"cluster_queue": queue.name}
         self._workloads("", queue.key, **named)
@@ -118,8 +123,9 @@ class _Scrape:
             )
         root = lineage(cohort, self._cache)[-1] if cohort else ""
         self._set(prefix, "info", 1, **named, parent_cohort=cohort, root_cohort=root)
-        if queue.status.fair_sharing:
-            self._set(prefix, "weighted_share", queue.status.fair_sharing.weighted_share, **named, cohort=cohort)
+        if self._config.fair_sharing:
+            share = reports.share_of_queue(queue.name, self._scheduler)
+            self._set(prefix, "weighted_share", nan if share == inf else share, **named, cohort=cohort)
         if not self._config.file.metrics.enable_cluster_queue_resources:
             return
         self._usage(prefix, queue, **named, cohort=cohort)
@@ -128,9 +134,9 @@ class _Scrape:
             for name in ("nominal_quota", "borrowing_limit", "lending_limit"):
                 amount = inf if getattr(quota, name) is None else float(getattr(quota, name))
                 self._set(prefix, name, amount, **named, cohort=cohort, flavor=flavor, resource=resource)
-        asked_for = self._asked_for[queue.name]
-        for resource in {*asked_for, *(resource for _, resource in quotas)}:
-            self._set(prefix, "resource_pending", asked_for[resource], **named, resource=resource)
+        for resource in {*backlog.requests, *(resource for _, resource in quotas)}:
+            amount = float(quantity_of(resource, backlog.requests[resource]))
+            self._set(prefix, "resource_pending", amount, **named, resource=resource)
 
     def _local_queue(self, queue: LocalQueue) -> None:
         prefix, named = "local_queue_", {"name": queue.name, "namespace": queue.namespace}
@@ -149,8 +155,7 @@ class _Scrape:
 
     def _cohorts(self) -> None:
         cache, queues = self._cache, self._cache.list(ClusterQueue)
-        named = {*(cohort.name for cohort in cache.list(Cohort)), *(queue.spec.cohort_name for queue in queues)}
-        lines = {line[0]: line for name in named for above in lineage(name, cache) if (line := lineage(above, cache))}
+        lines = {name: lineage(name, cache) for name in cohort_names(cache)}
         quota = {name: defaultdict[tuple[str, str], float](float) for name in lines}
         reserved = {name: defaultdict[tuple[str, str], float](float) for name in lines}
         admitted = Counter[str]()
@@ -177,8 +182,8 @@ class _Scrape:
                     quota[parent][pair] += _lent(amount, quotas.get(pair))
             self._set("cohort_", "info", 1, cohort=name, parent_cohort=parent, root_cohort=line[-1])
             self._set("cohort_", "subtree_admitted_active_workloads", admitted[name], cohort=name)
-            if cohort and cohort.status.fair_sharing:
-                self._set("cohort_", "weighted_share", cohort.status.fair_sharing.weighted_share, cohort=name)
+            if cohort and self._config.fair_sharing:
+                self._set("cohort_", "weighted_share", reports.share_of_cohort(name, self._scheduler), cohort=name)
 
     def _set(self, prefix: str, metric: str, value: float, /, **labels: str) -> None:
         name = f"kueue_{prefix}{metric}"
@@ -188,9 +193,6 @@ class _Scrape:
 
 
 def _counted_as(workload: Workload) -> tuple[str, ...]:
-    if states.is_queued(workload):
-        tried = states.condition_if(workload, conditions.QUOTA_RESERVED, False)
-        return ("inadmissible" if tried else "active",)
     if states.holds_quota(workload):
         return ("reserving_active_workloads", *(["admitted_active_workloads"] if states.is_admitted(workload) else []))
     return ("finished_workloads",) if states.is_finished(workload) else ()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
@@ -13,9 +13,10 @@ from prometheus_client import Counter, Histogram, Metric
 from prometheus_client.registry import Collector
 
 from trimtab import Cache, find_condition
-from trimtab.queue.api import ClusterQueue, LocalQueue, Workload, conditions, reasons, states
+from trimtab.queue.api import ClusterQueue, Cohort, LocalQueue, Workload, conditions, reasons, states
 from trimtab.queue.config import Configuration
-from trimtab.queue.metrics.scope import is_reported, lineage, replica_role
+from trimtab.queue.metrics.scope import cohort_names, is_reported, lineage, replica_role
+from trimtab.queue.scheduler import Scheduler
 
 M = TypeVar("M", Counter, Histogram)
 
@@ -42,8 +43,8 @@ class History(Collector):
     def __init__(self, config: Configuration) -> None:
         self._config = config
         self._role = replica_role(config)
-        self.preemption_skips: Callable[[str], int] = lambda queue: 0
-        """By ClusterQueue. The scheduler replaces it."""
+        self.scheduler = Scheduler(config)
+        """Empty until a term puts its own here."""
         self._metrics: list[tuple[Counter | Histogram, Sequence[str]]] = []
         counter, histogram, queue = self._counter, self._histogram, ("cluster_queue",)
 
@@ -108,20 +109,35 @@ class History(Collector):
     def following(self, cache: Cache) -> Iterator[None]:
         with (
             cache.subscribe(Workload, partial(self._workload_changed, cache), replay=False),
-            cache.subscribe(ClusterQueue, self._queue_changed, replay=False),
-            cache.subscribe(LocalQueue, self._queue_changed, replay=False),
+            cache.subscribe(ClusterQueue, partial(self._cluster_queue_changed, cache), replay=False),
+            cache.subscribe(Cohort, partial(self._cohort_changed, cache), replay=False),
+            cache.subscribe(LocalQueue, self._local_queue_changed, replay=False),
         ):
             yield
 
-    def _queue_changed(self, old: ClusterQueue | LocalQueue | None, new: object) -> None:
-        """The series of a deleted queue go with it."""
-        if old is None or new is not None:
-            return
-        selections = [{"cluster_queue": old.name}, {"preempting_cluster_queue": old.name}]
-        for selection in [{"name": old.name, "namespace": old.namespace}] if old.namespace else selections:
-            for metric, labels in self._metrics:
-                if selection.keys() <= set(labels):
-                    metric.remove_by_labels(selection)
+    def _cluster_queue_changed(self, cache: Cache, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
+        if old and not new:
+            self._remove_series(cluster_queue=old.name)
+            self._remove_series(preempting_cluster_queue=old.name)
+        if old and (not new or old.spec.cohort_name != new.spec.cohort_name):
+            self._remove_if_gone(cache, {old.spec.cohort_name})
+
+    def _cohort_changed(self, cache: Cache, old: Cohort | None, new: Cohort | None) -> None:
+        if old and (not new or old.spec.parent_name != new.spec.parent_name):
+            self._remove_if_gone(cache, {old.name, old.spec.parent_name})
+
+    def _local_queue_changed(self, old: LocalQueue | None, new: LocalQueue | None) -> None:
+        if old and is_reported(old, self._config) and not (new and is_reported(new, self._config)):
+            self._remove_series(name=old.name, namespace=old.namespace)
+
+    def _remove_if_gone(self, cache: Cache, cohorts: set[str]) -> None:
+        for name in cohorts - cohort_names(cache):
+            self._remove_series(cohort=name)
+
+    def _remove_series(self, **selection: str) -> None:
+        for metric, labels in self._metrics:
+            if selection.keys() <= set(labels):
+                metric.remove_by_labels(selection)
 
     def _workload_changed(self, cache: Cache, old: Workload | None, new: Workload | None) -> None:
         if not (old and new):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from trimtab import Cache
-from trimtab.queue.api import Cohort, LocalQueue
+from trimtab.queue.api import ClusterQueue, Cohort, LocalQueue
 from trimtab.queue.config import Configuration
 
 
@@ -28,3 +28,9 @@ def lineage(cohort: str, cache: Cache) -> list[str]:
         declared = cache.get(Cohort, cohort)
         cohort = declared.spec.parent_name if declared else ""
     return names
+
+
+def cohort_names(cache: Cache) -> set[str]:
+    """Also of those that are only named by a member."""
+    names = {queue.spec.cohort_name for queue in cache.list(ClusterQueue)}
+    return names.union(*((cohort.name, cohort.spec.parent_name) for cohort in cache.list(Cohort))) - {""}

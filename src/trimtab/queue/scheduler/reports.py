@@ -27,6 +27,7 @@ from trimtab.queue.api.queues import (
 from trimtab.queue.scheduler.amounts import Slot, amount_of, quantity_of
 from trimtab.queue.scheduler.engine import Scheduler
 from trimtab.queue.scheduler.history import Consumption
+from trimtab.queue.scheduler.quota import Node
 from trimtab.queue.scheduler.reasons import CohortCycle
 from trimtab.queue.scheduler.rules import MISSING
 
@@ -53,7 +54,7 @@ def of_cluster_queue(queue: ClusterQueue, scheduler: Scheduler) -> ClusterQueueS
         pending_workloads=totals.pending,
         reserving_workloads=totals.reserving,
         admitted_workloads=totals.admitted,
-        fair_sharing=_sharing(node.share_of(totals.reserved.items())) if scheduler.config.fair_sharing else None,
+        fair_sharing=_sharing(share_of_queue(queue.name, scheduler)) if scheduler.config.fair_sharing else None,
     )
 
 
@@ -88,15 +89,29 @@ def of_local_queue(queue: LocalQueue, scheduler: Scheduler) -> LocalQueueStatus:
 
 
 def of_cohort(cohort: Cohort, scheduler: Scheduler) -> CohortStatus:
-    node = scheduler.forest.cohorts.get(cohort.name)
-    if node is None or not scheduler.config.fair_sharing:
+    if cohort.name not in scheduler.forest.cohorts or not scheduler.config.fair_sharing:
         return CohortStatus()
-    usage = [(slot, account.actual.used) for slot, account in node.accounts.items()]
-    return CohortStatus(fair_sharing=_sharing(node.share_of(usage)))
+    return CohortStatus(fair_sharing=_sharing(share_of_cohort(cohort.name, scheduler)))
+
+
+def share_of_queue(name: str, scheduler: Scheduler) -> float:
+    """Infinite if it borrows with a weight of 0."""
+    node = scheduler.forest.queues.get(name)
+    return _share(node, scheduler.tally.of(name).reserved) if node else 0
+
+
+def share_of_cohort(name: str, scheduler: Scheduler) -> float:
+    node = scheduler.forest.cohorts.get(name)
+    return _share(node, {slot: account.actual.used for slot, account in node.accounts.items()}) if node else 0
+
+
+def _share(node: Node, usage: Mapping[Slot, int]) -> float:
+    share = node.share_of(usage.items())
+    return share if share < _LARGEST_SHARE else math.inf
 
 
 def _sharing(share: float) -> FairSharingStatus:
-    return FairSharingStatus(weighted_share=min(math.ceil(share), _LARGEST_SHARE))
+    return FairSharingStatus(weighted_share=math.ceil(min(share, _LARGEST_SHARE)))
 
 
 def _table(spec: ClusterQueueSpec, usage: Mapping[Slot, int]) -> tuple[FlavorUsage, ...]:
