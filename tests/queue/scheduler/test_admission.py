@@ -152,6 +152,27 @@ def test_local_queues_take_turns_by_usage_within_one_pass():
     assert world.running == {"q0", "q1", "late0", "late1"}
 
 
+def test_an_idle_local_queue_reports_none_of_each_resource():
+    sharing = AdmissionFairSharing(usage_half_life_time=Duration(hours=1), usage_sampling_interval=Duration(minutes=1))
+    world = World(File(admission_fair_sharing=sharing))
+    world.queue("q", {"default": {"cpu": 4, "memory": 4}})
+    world.scheduler.sample("q", Key(NAMESPACE, "q"), world.now)
+    history = reports.of_local_queue(world.objects[LocalQueue, "q"], world.scheduler).fair_sharing
+    assert history.admission_fair_sharing_status.consumed_resources == {"cpu": Quantity(0), "memory": Quantity(0)}
+
+
+@pytest.mark.parametrize(("enabled", "running"), [(True, {"first", "second"}), (False, {"first"})])
+@pytest.mark.parametrize("shrunk", ["first", "second"])
+def test_reclaimable_pods_cost_nothing_unless_their_gate_is_off(enabled, running, shrunk):
+    world = World(File(feature_gates={"ReclaimablePods": enabled}))
+    world.queue("q", 3)
+    world.start("first", "q", pod_set(1, 2))
+    world.submit("second", "q", pod_set(1, 2))
+    world.edit(Workload, shrunk, "status", reclaimablePods=[{"name": "main", "count": 1}])
+    world.settle()
+    assert world.running == running
+
+
 def test_what_a_slice_holds_passes_to_one_successor_only(world):
     world.queue("q", 5)
     world.start("old", "q", pod_set(1, 3))

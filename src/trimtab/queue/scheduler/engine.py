@@ -84,10 +84,12 @@ class Scheduler:
         self._books.stir_for_nodes()
 
     def sample(self, queue_name: str, local_queue: Key, now: float) -> None:
-        """Adds a LocalQueue's present usage to its average."""
+        """Adds a LocalQueue's present usage to its average, which names the resources that it does not use too."""
+        queue = self._forest.queues.get(queue_name)
         if consumption := self.consumption.get(local_queue):
-            consumption.sample(self.tally.of(queue_name, local_queue).in_use.items(), now)
-        if queue := self._forest.queues.get(queue_name):
+            usage = dict.fromkeys(queue.quotas if queue else (), 0) | self.tally.of(queue_name, local_queue).in_use
+            consumption.sample(usage.items(), now)
+        if queue:
             queue.reorder()
             self._books.contend(queue)
 

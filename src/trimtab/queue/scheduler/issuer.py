@@ -28,7 +28,7 @@ from trimtab.queue.scheduler.engine import Scheduler
 from trimtab.queue.scheduler.reasons import Gated, HeldBack, NamespaceNotSelected, QueueUnusable, Reason
 from trimtab.queue.scheduler.requests import NO_LIMITS, Limits
 from trimtab.queue.scheduler.rules import MISSING, Rules
-from trimtab.queue.scheduler.shapes import Held, Shapes, held_by
+from trimtab.queue.scheduler.shapes import Held, Shapes
 from trimtab.queue.scheduler.tickets import Grant, Ticket
 
 _EVERYBODY = LabelSelector()
@@ -138,7 +138,7 @@ class Issuer:
                 return None
             _, inherited = self._inheritance(workload, admission.cluster_queue)
             placement = self.shapes.placement_of(workload, admission, self.limits.get(key.namespace, NO_LIMITS))
-            grant = _grant(workload, inherited, run_limit, placement)
+            grant = _grant(workload, self.shapes.held_by(workload), inherited, run_limit, placement)
             return Ticket(key, uid, local_key, admission.cluster_queue, priority, queued_at, grant=grant)
         if not states.is_queued(workload):
             gates = states.admission_gates(workload)
@@ -187,7 +187,7 @@ class Issuer:
         rivals = (self.workloads[each] for each in self._successors.get(key, ()) if each != workload.key)
         if _predecessor(earlier) in self.workloads or any(_seniority(each) < _seniority(workload) for each in rivals):
             return None, {}
-        return key, held_by(earlier)
+        return key, self.shapes.held_by(earlier)
 
 
 def _predecessor(workload: Workload) -> Key | None:
@@ -202,9 +202,11 @@ def _seniority(workload: Workload) -> tuple[bool, str]:
     return not states.is_reserved(workload), workload.name
 
 
-def _grant(workload: Workload, inherited: Held, run_limit: float, placement: topology.Placement | None) -> Grant:
+def _grant(
+    workload: Workload, holding: Held, inherited: Held, run_limit: float, placement: topology.Placement | None
+) -> Grant:
     usage: dict[Slot, int] = {}
-    for name, held in held_by(workload).items():
+    for name, held in holding.items():
         for slot, amount in held.items():
             if (own := amount - inherited.get(name, {}).get(slot, 0)) > 0:
                 usage[slot] = usage.get(slot, 0) + own

@@ -30,6 +30,7 @@ Held = dict[str, dict[Slot, int]]
 class Shapes:
     def __init__(self, config: Configuration) -> None:
         self._settings, self._topology_aware = config.resources, config.enabled("TopologyAwareScheduling")
+        self._reclaims = config.enabled("ReclaimablePods")
         self.devices = Devices(config.resources.device_class_mappings)
         self._overheads: Mapping[str, ResourceList] = {}
         self._pod = lru_cache(maxsize=1024)(self._read_pod)
@@ -42,7 +43,7 @@ class Shapes:
     def of(self, workload: Workload, limits: Limits, inherited: Held) -> Shape:
         demands = []
         for pod_set in workload.spec.pod_sets:
-            count, topology = live_pods(workload, pod_set), pod_set.topology_request
+            count, topology = self._live_pods(workload, pod_set), pod_set.topology_request
             pod = self._pod(bytes(pod_set.template), limits)
             demands.append(
                 Demand(
@@ -59,6 +60,20 @@ class Shapes:
             )
         shape: Shape = self._shared(tuple(demands))
         return shape
+
+    def held_by(self, workload: Workload) -> Held:
+        """What was assigned, less the part of pods that have since been reclaimed or scaled away."""
+        pod_sets = {pod_set.name: pod_set for pod_set in workload.spec.pod_sets}
+        held: Held = {}
+        for given in workload.status.admission.pod_set_assignments if workload.status.admission else ():
+            assigned = live = given.count or 0
+            if pod_set := pod_sets.get(given.name):
+                assigned, live = assigned or pod_set.count, self._live_pods(workload, pod_set)
+            usage, amounts = held.setdefault(given.name, {}), given.resource_usage
+            for resource, flavor in given.flavors.items():
+                amount = amount_of(resource, amounts[resource]) if resource in amounts else 0
+                usage[Slot(flavor, resource)] = amount // assigned * live if live < assigned else amount
+        return held
 
     def placement_of(self, workload: Workload, admission: Admission, limits: Limits) -> Placement | None:
         def footprint(name: str) -> Needs:
@@ -81,6 +96,12 @@ class Shapes:
                     replace(demand, pod=pod, count=given.count or demand.count, topology=request),
                     given.flavors.values(),
                 )
+
+    def _live_pods(self, workload: Workload, pod_set: PodSet) -> int:
+        for reclaimable in workload.status.reclaimable_pods if self._reclaims else ():
+            if reclaimable.name == pod_set.name:
+                return max(0, pod_set.count - reclaimable.count)
+        return pod_set.count
 
     def _with_devices(self, pod: PodShape, namespace: str) -> PodShape:
         charged = Counter({name: amount for name, amount in pod.requests if name not in self.devices.extended})
@@ -111,28 +132,6 @@ class Shapes:
             ),
             fault=next(requests.faults(spec, limits), ""),
         )
-
-
-def live_pods(workload: Workload, pod_set: PodSet) -> int:
-    for reclaimable in workload.status.reclaimable_pods:
-        if reclaimable.name == pod_set.name:
-            return max(0, pod_set.count - reclaimable.count)
-    return pod_set.count
-
-
-def held_by(workload: Workload) -> Held:
-    """What was assigned, less the part of pods that have since been reclaimed or scaled away."""
-    pod_sets = {pod_set.name: pod_set for pod_set in workload.spec.pod_sets}
-    held: Held = {}
-    for given in workload.status.admission.pod_set_assignments if workload.status.admission else ():
-        assigned = live = given.count or 0
-        if pod_set := pod_sets.get(given.name):
-            assigned, live = assigned or pod_set.count, live_pods(workload, pod_set)
-        usage = held[given.name] = {}
-        for resource, flavor in given.flavors.items():
-            amount = amount_of(resource, given.resource_usage[resource]) if resource in given.resource_usage else 0
-            usage[Slot(flavor, resource)] = amount // assigned * live if live < assigned else amount
-    return held
 
 
 def requests_of(shape: Shape) -> tuple[PodSetRequest, ...]:
