@@ -152,6 +152,32 @@ def test_local_queues_take_turns_by_usage_within_one_pass():
     assert world.running == {"q0", "q1", "late0", "late1"}
 
 
+@pytest.mark.parametrize(("ending", "lasting"), [("admitted", 1), ("finished", 0), ("deleted", 0), ("moved", 0)])
+def test_a_local_queue_pays_once_for_a_workload_and_for_good_only_if_it_is_admitted(ending, lasting):
+    sharing = AdmissionFairSharing(usage_half_life_time=Duration(hours=1), usage_sampling_interval=Duration(hours=1))
+    world = World(File(admission_fair_sharing=sharing))
+    world.queue("q", 2, admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"})
+    world.submit("w", "q", 2)
+    consumption = world.scheduler.consumption[Key(NAMESPACE, "q")]
+    (refused,) = world.decide()
+    world.scheduler.conclude(refused)
+    assert consumption.score == 0
+    for _ in range(3):
+        (decision,) = world.decide()
+        world.apply("w", transitions.reserve, decision.admission, {"budget"})
+        world.scheduler.conclude(decision)
+        world.apply("w", transitions.evict, "AdmissionCheck", "")
+        world.release("w")
+        assert (consumption.score, consumption.average) == (1, {})
+    {
+        "admitted": world.settle,
+        "finished": lambda: world.finish("w"),
+        "deleted": lambda: world.delete(Workload, "w"),
+        "moved": lambda: world.edit(Workload, "w", queueName="other"),
+    }[ending]()
+    assert consumption.score == consumption.average.get("cpu", 0) == lasting
+
+
 def test_an_idle_local_queue_reports_none_of_each_resource():
     sharing = AdmissionFairSharing(usage_half_life_time=Duration(hours=1), usage_sampling_interval=Duration(minutes=1))
     world = World(File(admission_fair_sharing=sharing))

@@ -90,7 +90,8 @@ class Books:
         self._unplan(entry)
         self._anticipate(entry, -1)
         if entry.consumption and entry.queue.by_usage:
-            entry.consumption.admit((account.slot, amount) for account, amount in entry.usage.items())
+            usage = ((account.slot, amount) for account, amount in entry.usage.items())
+            entry.consumption.reserve(entry.ticket.key, usage)
         entry.stage, entry.since = Stage.SENT, now
         entry.queue.reorder()
 

@@ -100,6 +100,10 @@ class Scheduler:
         before = entry.ticket
         if before == ticket:
             return None
+        if (before.uid, before.local_queue) != (ticket.uid, ticket.local_queue):
+            _waive_fee(entry)
+        elif entry.consumption and ticket.grant and ticket.grant.admitted:
+            entry.consumption.confirm(ticket.key)
         if before.uid == ticket.uid and self._carries_over(entry, ticket):
             self.tally.count(before, -1)
             self.tally.count(ticket, 1)
@@ -110,6 +114,7 @@ class Scheduler:
 
     def remove(self, key: Key) -> None:
         if entry := self._entries.get(key):
+            _waive_fee(entry)
             self._drop(entry)
 
     def _carries_over(self, entry: Entry, ticket: Ticket) -> bool:
@@ -288,6 +293,7 @@ class Scheduler:
                 entry.queue.reorder()
                 self._books.stir(entry.queue.tree)
         elif entry.stage is Stage.SENT:
+            _waive_fee(entry)
             self._drop(entry)
             self._add(entry.ticket)
 
@@ -360,6 +366,12 @@ class Scheduler:
                 self.unexplained |= dict.fromkeys(each.ticket.key for each in lane.members if each is not entry)
             lane.told = reason.message
         return reason
+
+
+def _waive_fee(entry: Entry) -> None:
+    """Its LocalQueue does not pay for a reservation that will never lead to an admission."""
+    if entry.consumption:
+        entry.consumption.forget(entry.ticket.key)
 
 
 def _placement(ticket: Ticket) -> Placement | None:

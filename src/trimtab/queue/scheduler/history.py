@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
+from trimtab.kube.resource import Key
 from trimtab.queue.api import LocalQueue
 from trimtab.queue.config.sections import AdmissionFairSharing
 from trimtab.queue.scheduler.amounts import Slot, quantity_of
@@ -22,6 +23,7 @@ class Consumption:
         self.average: dict[str, float] = {}
         self.sampled_at: float | None = None
         self._planned: Counter[Slot] = Counter()
+        self._reserved: dict[Key, Amounts] = {}
         self._score: float | None = None
 
     def follow(self, queue: LocalQueue) -> None:
@@ -45,6 +47,22 @@ class Consumption:
         for slot, amount in usage:
             self._planned[slot] += sign * amount
         self._score = None
+
+    def reserve(self, workload: Key, usage: Amounts) -> None:
+        """It goes on counting as a plan does, and only once, however often its checks send it back."""
+        self.forget(workload)
+        self._reserved[workload] = tuple(usage)
+        self.plan(self._reserved[workload], 1)
+
+    def confirm(self, workload: Key) -> None:
+        """It is admitted, so what it reserved joins the average."""
+        if usage := self._reserved.get(workload):
+            self.admit(usage)
+        self.forget(workload)
+
+    def forget(self, workload: Key) -> None:
+        if usage := self._reserved.pop(workload, None):
+            self.plan(usage, -1)
 
     def admit(self, usage: Amounts) -> None:
         self.average, self._score = self._with_entry_fee(usage), None
