@@ -178,6 +178,19 @@ def test_a_local_queue_pays_once_for_a_workload_and_for_good_only_if_it_is_admit
     assert consumption.score == consumption.average.get("cpu", 0) == lasting
 
 
+def test_a_small_usage_survives_a_restart_under_a_long_half_life():
+    sharing = AdmissionFairSharing(usage_half_life_time=Duration(days=7), usage_sampling_interval=Duration(minutes=5))
+    world, key = World(File(admission_fair_sharing=sharing)), Key(NAMESPACE, "q")
+    world.queue("q", 1, admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"})
+    world.start("w", "q", 1)
+    world.scheduler.sample("q", key, world.now)
+    world.edit(
+        LocalQueue, "q", "status", **plain(reports.of_local_queue(world.objects[LocalQueue, "q"], world.scheduler))
+    )
+    world.restart()
+    assert world.scheduler.consumption[key].score == pytest.approx(0.000344, rel=0.01)
+
+
 def test_an_idle_local_queue_reports_none_of_each_resource():
     sharing = AdmissionFairSharing(usage_half_life_time=Duration(hours=1), usage_sampling_interval=Duration(minutes=1))
     world = World(File(admission_fair_sharing=sharing))

@@ -147,7 +147,7 @@ def _local_table(spec: ClusterQueueSpec, usage: Mapping[Slot, int]) -> tuple[Loc
 
 def _history(stored: LocalFairSharingStatus | None, consumption: Consumption) -> LocalFairSharingStatus | None:
     """An average that has come to rest is not written again just to move its time."""
-    consumed = {resource: Quantity.from_milli(round(used * 1000)) for resource, used in consumption.average.items()}
+    consumed = {resource: Quantity.from_nano(round(used * 1e9)) for resource, used in consumption.average.items()}
     before = stored and stored.admission_fair_sharing_status
     if consumption.sampled_at is None or (before and before.consumed_resources == consumed):
         return stored
