@@ -141,6 +141,20 @@ def test_a_workload_that_has_outlived_its_queue_blocks_no_admission():
     world.start("next", "q", 1)
 
 
+def test_a_local_queue_holds_no_quota_of_a_cluster_queue_that_is_gone(world):
+    def counts():
+        status = reports.of_local_queue(world.objects[LocalQueue, "q"], world.scheduler)
+        return status.pending_workloads, status.reserving_workloads, status.admitted_workloads
+
+    world.queue("q", 1)
+    world.start("resident", "q", 1)
+    world.submit("waiter", "q", 1)
+    world.delete(ClusterQueue, "q")
+    assert counts() == (1, 0, 0)
+    world.queue("q", 1)
+    assert counts() == (1, 1, 1)
+
+
 def test_local_queues_take_turns_by_usage_within_one_pass():
     world = World(File(admission_fair_sharing=AdmissionFairSharing(usage_half_life_time=Duration(minutes=10))))
     world.queue("q", 4, admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"})

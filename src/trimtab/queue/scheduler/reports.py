@@ -30,6 +30,7 @@ from trimtab.queue.scheduler.history import Consumption
 from trimtab.queue.scheduler.quota import Node
 from trimtab.queue.scheduler.reasons import CohortCycle
 from trimtab.queue.scheduler.rules import MISSING
+from trimtab.queue.scheduler.tally import Totals
 
 COHORT_CYCLE = "CohortCycle"
 
@@ -62,6 +63,8 @@ def of_local_queue(queue: LocalQueue, scheduler: Scheduler) -> LocalQueueStatus:
     name = queue.spec.cluster_queue
     node = scheduler.forest.queues.get(name)
     rules, totals = node.rules if node else MISSING, scheduler.tally.of(name, queue.key)
+    if rules is MISSING:
+        totals = Totals(pending=totals.pending)
     if queue.spec.stop_policy != "None":
         reason, message = "Stopped", "It is stopped"
     elif rules.inactive:
