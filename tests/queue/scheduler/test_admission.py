@@ -19,6 +19,7 @@ from trimtab.queue.scheduler.reasons import (
     PodsNotReady,
     Shortfall,
 )
+from trimtab.queue.webhooks.workloads import workload_faults
 
 BACKFILL = {"annotations": {keys.BACKFILL: "true"}}
 
@@ -224,6 +225,27 @@ def test_reclaimable_pods_cost_nothing_unless_their_gate_is_off(enabled, running
     world.edit(Workload, shrunk, "status", reclaimablePods=[{"name": "main", "count": 1}])
     world.settle()
     assert world.running == running
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_a_min_count_needs_its_gate(enabled):
+    world = World(File(feature_gates={"PartialAdmission": enabled}))
+    world.queue("q", 2)
+    world.submit("w", "q", pod_set(1, 3, min_count=1))
+    world.settle()
+    assert bool(world.running) == enabled
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_growing_and_shrinking_need_their_gate(enabled):
+    world = World(File(feature_gates={"ElasticJobsViaWorkloadSlices": enabled}))
+    world.queue("q", 4)
+    world.start("old", "q", pod_set(1, 3))
+    world.submit("new", "q", pod_set(1, 4), metadata={"annotations": {keys.SLICE_REPLACEMENT_FOR: f"{NAMESPACE}/old"}})
+    world.settle()
+    assert ("new" in world.running) == enabled
+    before, after = world.objects[Workload, "old"], world.edit(Workload, "old", podSets=[pod_set(1, 2)])
+    assert bool(list(workload_faults(after, before, may_shrink=enabled))) != enabled
 
 
 def test_what_a_slice_holds_passes_to_one_successor_only(world):

@@ -47,6 +47,7 @@ class Issuer:
         config = scheduler.config
         self._scheduler, self._namespaces, self._local_queues, self._rules = scheduler, namespaces, local_queues, rules
         self._counts_devices = bool(config.resources.device_class_mappings)
+        self._elastic = config.enabled("ElasticJobsViaWorkloadSlices")
         self.shapes = Shapes(config)
         self.limits: dict[str, Limits] = {}
         """By namespace."""
@@ -178,7 +179,7 @@ class Issuer:
 
     def _inheritance(self, workload: Workload, queue: str) -> tuple[Key | None, Held]:
         """The slice that this one replaces, and what that holds, which is not charged a second time."""
-        key = _predecessor(workload)
+        key = _predecessor(workload) if self._elastic else None
         earlier = self.workloads.get(key) if key else None
         admission = earlier and earlier.status.admission
         if not (key and earlier and admission and admission.cluster_queue == queue and states.holds_quota(earlier)):

@@ -30,7 +30,7 @@ Held = dict[str, dict[Slot, int]]
 class Shapes:
     def __init__(self, config: Configuration) -> None:
         self._settings, self._topology_aware = config.resources, config.enabled("TopologyAwareScheduling")
-        self._reclaims = config.enabled("ReclaimablePods")
+        self._reclaims, self._partial = config.enabled("ReclaimablePods"), config.enabled("PartialAdmission")
         self.devices = Devices(config.resources.device_class_mappings)
         self._overheads: Mapping[str, ResourceList] = {}
         self._pod = lru_cache(maxsize=1024)(self._read_pod)
@@ -52,7 +52,7 @@ class Shapes:
                     if pod.claim_templates or self.devices.extended
                     else pod,
                     count,
-                    min(count, pod_set.min_count or count),
+                    min(count, pod_set.min_count or count) if self._partial else count,
                     (topology and topology.pod_set_group_name) or "",
                     tuple(inherited[pod_set.name].items()) if pod_set.name in inherited else (),
                     topology if self._topology_aware and asks_for_topology(topology) else None,

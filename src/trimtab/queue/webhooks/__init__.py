@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -22,13 +23,14 @@ _HAS_MINIMUM = "object.?spec.?podSets.orValue([]).exists(pods, has(pods.minCount
 
 
 def parts(config: Configuration) -> list[Part]:
+    faults_of_workload = partial(workload_faults, may_shrink=config.enabled("ElasticJobsViaWorkloadSlices"))
     return [
         _protecting(ClusterQueue),
         _protecting(ResourceFlavor),
         _refusing(ClusterQueue, cluster_queue_faults, _NEW_SPEC),
         _refusing(Cohort, cohort_faults, _NEW_SPEC),
         _refusing(ResourceFlavor, flavor_faults, _NEW_SPEC),
-        _refusing(Workload, workload_faults, COULD_BE_FAULTY, subresources=("", "status")),
+        _refusing(Workload, faults_of_workload, COULD_BE_FAULTY, subresources=("", "status")),
         *([] if config.enabled("PartialAdmission") else [_all_or_nothing]),
     ]
 

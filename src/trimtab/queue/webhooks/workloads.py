@@ -65,7 +65,7 @@ COULD_BE_FAULTY = f"oldObject == null ? !{_SOUND_COPY_OF_A_JOB} : " + " || ".joi
 """CEL for the writes that can bring a fault. Admissions, conditions and finalizers pass without a call."""
 
 
-def workload_faults(workload: Workload, old: Workload | None = None) -> Faults:
+def workload_faults(workload: Workload, old: Workload | None = None, *, may_shrink: bool = True) -> Faults:
     yield from gate_faults(workload.metadata.annotations, old.metadata.annotations if old else None)
     # A Workload whose template is already faulty must still be able to end.
     if not old or old.spec.pod_sets != workload.spec.pod_sets:
@@ -80,7 +80,7 @@ def workload_faults(workload: Workload, old: Workload | None = None) -> Faults:
     yield from _reclaimable_faults(workload, old)
     yield from _check_faults(workload, old)
     if old:
-        yield from _change_faults(workload, old)
+        yield from _change_faults(workload, old, may_shrink)
 
 
 def _pod_set_faults(path: str, pod_set: PodSet) -> Faults:
@@ -172,10 +172,12 @@ def _check_faults(workload: Workload, old: Workload | None) -> Faults:
             yield from toleration_faults(f"{path}[{index}].tolerations", update.tolerations)
 
 
-def _change_faults(workload: Workload, old: Workload) -> Faults:
+def _change_faults(workload: Workload, old: Workload, may_shrink: bool) -> Faults:
     after, before = workload.status, old.status
     if states.is_reserved(old) and not _at_most_shrunk(workload.spec.pod_sets, old.spec.pod_sets):
         yield "spec.podSets: while quota is reserved, the only possible change is a lower count"
+    elif states.is_reserved(old) and not may_shrink and _counts(workload) != _counts(old):
+        yield "spec.podSets: while quota is reserved, a lower count needs the gate ElasticJobsViaWorkloadSlices"
     if after.admission and before.admission and _unplaced(after.admission) != _unplaced(before.admission):
         yield "status.admission: can be set and cleared, but only its topology can change"
     if (
