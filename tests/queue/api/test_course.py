@@ -166,6 +166,27 @@ def test_pods_that_are_never_ready_back_off_for_longer_each_time_until_the_limit
     ]
 
 
+def test_a_back_off_ends_even_if_the_owner_announced_it_before_releasing_the_quota():
+    story = Story(pods_ready=WaitForPodsReady(timeout=Duration(seconds=5)))
+    story.reserve()
+    story.after(5)
+    story.do(transitions.set_condition, "Requeued", False, "PodsReadyTimeout", "")
+    assert story.after().due == story.at + timedelta(seconds=60)
+    story.after(60)
+    assert (story.reason("Requeued"), story.workload.status.requeue_state.requeue_at) == ("BackoffFinished", None)
+    assert states.is_reserved(story.workload)
+
+
+def test_a_reservation_with_nothing_outstanding_is_not_admitted_into_a_queue_that_is_gone():
+    story = Story(samples.checks("check"))
+    story.reserve()
+    story.answer("Ready")
+    story.local = None
+    story.after()
+    assert not states.is_admitted(story.workload)
+    assert not states.is_reserved(story.workload)
+
+
 @pytest.mark.parametrize(("recovery", "due"), [(None, 160), (Duration(seconds=7), 107), (Duration(), None)])
 def test_the_time_to_recover_counts_from_the_failure(recovery, due):
     story = Story(pods_ready=WaitForPodsReady(timeout=Duration(seconds=60), recovery_timeout=recovery))

@@ -111,6 +111,9 @@ class Course:
             self._requeue()
         elif not states.is_evicted(self.workload):
             self._supervise()
+        elif states.condition_if(self.workload, conditions.REQUEUED, False):
+            # An owner may set this before it releases the quota.
+            self._requeue()
 
     def _supervise(self) -> None:
         if rejected := states.checks_in(self.workload, "Rejected"):
