@@ -177,7 +177,16 @@ def test_a_back_off_ends_even_if_the_owner_announced_it_before_releasing_the_quo
     assert states.is_reserved(story.workload)
 
 
-def test_a_reservation_with_nothing_outstanding_is_not_admitted_into_a_queue_that_is_gone():
+def test_another_programs_reservation_without_checks_is_admitted_even_if_its_queues_are_missing():
+    story = Story()
+    story.local = story.cluster = None
+    story.do(transitions.set_condition, "QuotaReserved", True, "QuotaReserved", "")
+    story.workload = story.workload.with_status(replace(story.workload.status, admission=samples.admission()))
+    story.after()
+    assert states.is_admitted(story.workload)
+
+
+def test_checks_that_pass_admit_nothing_into_a_queue_that_is_gone():
     story = Story(samples.checks("check"))
     story.reserve()
     story.answer("Ready")

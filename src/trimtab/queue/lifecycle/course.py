@@ -100,6 +100,7 @@ class Course:
         if not self.workload.spec.active:
             self._evict_inactive()
         if states.is_reserved(self.workload):
+            self._admit_if_unchecked()
             self._obey_stop_policies()
         if queue := self._cluster_queue():
             checks = required_checks(queue, self.workload.status.admission)
@@ -130,7 +131,13 @@ class Course:
         status = transitions.admit(self.workload, self._at)
         if status is not self.workload.status:
             self._become(status)
-            self.notices.append(Notice(conditions.ADMITTED, "Its admission checks have passed"))
+            self.notices.append(Notice(conditions.ADMITTED, "No admission check is outstanding"))
+
+    def _admit_if_unchecked(self) -> None:
+        """Such a reservation is another program's. It amounts to an admission, whatever the state of the queues."""
+        queue, status = self._queues.cluster, self.workload.status
+        if not (status.admission_checks or (queue and required_checks(queue, status.admission))):
+            self._admit()
 
     def _stop_if_out_of_time(self) -> bool:
         allowed = self.workload.spec.maximum_execution_time_seconds
