@@ -8,7 +8,7 @@ from prometheus_client import REGISTRY
 
 from tests.queue.api import samples
 from tests.queue.api.samples import check_state, checks, condition, group, pod_set
-from trimtab import ApiError, Client
+from trimtab import ApiError, Client, Invalid
 from trimtab.kube.model import plain
 from trimtab.queue.api import ClusterQueue, Cohort, ResourceFlavor, Topology, Workload, keys
 from trimtab.queue.config.settings import FIELD_MANAGER
@@ -89,6 +89,14 @@ def submit(client, namespace):
 )
 async def test_faulty_cluster_objects_are_refused(client, kind, spec, cause):
     with refused(cause):
+        await client.create_from(kind, {"metadata": {"name": "faulty"}, "spec": spec})
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec"), [(ClusterQueue, {"queueingStrategy": "Random"}), (ResourceFlavor, {"nodeTaints": [{}]})]
+)
+async def test_what_breaks_the_schema_is_invalid_rather_than_forbidden(client, kind, spec):
+    with pytest.raises(Invalid):
         await client.create_from(kind, {"metadata": {"name": "faulty"}, "spec": spec})
 
 

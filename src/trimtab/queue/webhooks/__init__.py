@@ -44,8 +44,10 @@ async def _all_or_nothing(review: Review[Workload]) -> None:
 def _protecting(kind: type[R]) -> Webhook[R]:
     @mutating(kind, operations=["CREATE"])
     async def add_finalizer(review: Review[R]) -> None:
-        if keys.IN_USE not in (finalizers := review.obj.metadata.finalizers):
-            review.draft["metadata"]["finalizers"] = [*finalizers, keys.IN_USE]
+        """It runs before the schema is checked, and leaves it to that to refuse a malformed object."""
+        metadata = review.draft["metadata"]
+        if keys.IN_USE not in (finalizers := metadata.get("finalizers") or []):
+            metadata["finalizers"] = [*finalizers, keys.IN_USE]
 
     return add_finalizer
 
