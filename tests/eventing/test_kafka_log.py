@@ -233,12 +233,19 @@ async def test_a_retry_that_is_moved_does_not_wait_behind_a_later_one(open_log, 
         assert (await taken(backlog)).event == sooner.event
 
 
-async def test_a_large_event_is_in_memory_once_for_all_its_triggers(open_log):
+async def test_a_large_event_is_in_memory_once_for_all_its_triggers_and_is_copied_for_a_few_at_a_time(open_log):
     async with open_log() as log:
-        backlogs = [backlog_of(log, f"t{number}") for number in range(20)]
+        backlogs = [backlog_of(log, f"t{number}") for number in range(40)]
         await log.append(event(1, 2**20), backlogs)
         deliveries = [await taken(backlog) for backlog in backlogs]
         assert len({id(delivery.event.data) for delivery in deliveries}) == 1
+        tracemalloc.start()
+        for backlog, delivery in zip(backlogs, deliveries, strict=True):
+            backlog.park(delivery)
+        copied, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert copied < 30 * 2**20
+        await eventually(lambda: all(each.parked.events > each.owed.events for each in backlogs), timeout=SECONDS)
 
 
 async def test_a_late_checkpoint_of_an_owner_in_between_does_not_outrank_the_present_one(open_log):

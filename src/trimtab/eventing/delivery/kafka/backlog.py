@@ -7,11 +7,11 @@ import time
 from collections import deque
 from collections.abc import Callable
 from math import inf
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import msgspec
 
-from trimtab.eventing.delivery.kafka.records import FRESH, PARKED, Entry, encode, retry_tier, trigger_at
+from trimtab.eventing.delivery.kafka.records import FRESH, PARKED, Entry, retry_tier, trigger_at
 from trimtab.eventing.delivery.kafka.strand import Strand
 from trimtab.eventing.delivery.log import Delivery, Tally
 from trimtab.eventing.delivery.window import WINDOW, share_of_memory
@@ -168,7 +168,7 @@ class KafkaBacklog:
         if delivery.strand.closed:  # whoever has the partition now delivers it
             self._vacate(delivery)
             return
-        event = msgspec.Raw(encode(delivery.event))
+        event = cast("msgspec.Raw", delivery.event)  # it is encoded to the same bytes, but only when its turn comes
         entry = Entry([self.address], event, tier, at, delivery.attempts, delivery.failure)
         self._log.store_surely(entry, lambda: self.finish(delivery))
 

@@ -17,6 +17,7 @@ from trimtab.eventing.delivery.kafka.clients import CLOSING_SECONDS, Clients
 from trimtab.eventing.delivery.kafka.ledger import Ledger
 from trimtab.eventing.delivery.kafka.reader import Reader
 from trimtab.eventing.delivery.kafka.records import FRESH, PARKED, Entry, Replay, address_of, encode, trigger_at
+from trimtab.eventing.delivery.kafka.rewriter import RETRY_PAUSE, Rewriter
 from trimtab.eventing.delivery.kafka.settings import KafkaSettings
 from trimtab.eventing.delivery.kafka.share import Share
 from trimtab.eventing.delivery.kafka.tails import Tails
@@ -31,7 +32,6 @@ CHECKPOINT_SECONDS = 0.2
 """What was delivered this long before a crash is delivered again."""
 CHECKPOINT_BYTES_PER_SECOND = 2**20
 """With thousands of Triggers behind, checkpoints are large and come less often."""
-RETRY_PAUSE = 0.5
 
 _LEAST_RECORD_BYTES = 8 * 2**20  # for the checkpoints
 _ROOM_FOR_HEADERS = 2**20
@@ -50,6 +50,7 @@ class KafkaLog:
     _tails: Tails
     _trimmer: upkeep.Trimmer
     _writers: dict[str, Writer]
+    _rewriters: dict[str, Rewriter]
 
     def __init__(self, topics: Topics) -> None:
         self.topics = topics
@@ -124,20 +125,8 @@ class KafkaLog:
 
     def store_surely(self, entry: Entry, then: Callable[[], None]) -> None:
         """Tries until Kafka has the entry, or the log is closed."""
-
-        def stored(outcome: asyncio.Future[None]) -> None:
-            if not outcome.exception():
-                then()
-            elif not self._closing:
-                outcome.get_loop().call_later(RETRY_PAUSE, attempt)
-
-        def attempt() -> None:
-            if not self._closing:
-                self._writers[topic].add(encoded).add_done_callback(stored)
-
         topic = {FRESH: self.topics.events, PARKED: self.topics.parked}.get(entry.tier, self.topics.retries)
-        encoded = encode(entry)
-        attempt()
+        self._rewriters[topic].add(entry, then)
 
     async def replay(self, backlog: KafkaBacklog) -> int:
         """The order is written behind the parked events, so that whichever replica has them carries it out."""
@@ -176,6 +165,7 @@ class KafkaLog:
         writes = await enter(Workers(grace=CLOSING_SECONDS))
         names = [topics.events, topics.retries, topics.parked]
         self._writers = {name: Writer(clients, producer, name, writes) for name in (*names, topics.tail)}
+        self._rewriters = {name: Rewriter(self._writers[name]) for name in names}
         self._tails = Tails(clients, self._ledger, self._writers[topics.tail], topics.tail)
         stack.callback(self._stop_writing)
         loops = await enter(Workers(grace=0))
@@ -184,6 +174,8 @@ class KafkaLog:
 
     def _stop_writing(self) -> None:
         self._closing = True
+        for rewriter in self._rewriters.values():
+            rewriter.close()
         for writer in self._writers.values():
             writer.flush()
 
