@@ -1,6 +1,9 @@
 """`trimtab run` as a process: its logs, its metrics, its end, and its replicas."""
 
+import asyncio
+import gc
 import json
+import weakref
 from datetime import datetime
 
 import aiohttp
@@ -9,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.runtime.widgets import writes
 from trimtab.kube.builtin.cluster import Lease
+from trimtab.runtime.process import collect_old_garbage
 from trimtab.testing import eventually
 
 
@@ -88,3 +92,21 @@ async def test_a_frozen_or_killed_leader_is_replaced_and_writes_nothing_late(lau
     assert len(writes(proxy, "widgets")) == before
     second.kill()
     await eventually(widgets.note, equals="first")
+
+
+async def test_a_cycle_that_dies_old_is_freed_in_a_process_that_allocates_little():
+    class Connection:
+        pass
+
+    connection = Connection()
+    connection.itself, alive = connection, weakref.ref(connection)
+    gc.collect()
+    gc.disable()
+    del connection
+    collecting = asyncio.create_task(collect_old_garbage(0.01))
+    try:
+        assert alive()
+        await eventually(lambda: alive() is None)
+    finally:
+        collecting.cancel()
+        gc.enable()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import gc
 import signal
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -21,6 +22,8 @@ from trimtab.runtime.operator import Operator
 log = get_logger("setup")
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+COLLECTING_SHARE = 0.001
+"""Of the time. A large cache takes longer to walk over, and so is walked over less often."""
 
 
 def run_until_signalled(operators: Sequence[Operator], credentials: Credentials) -> None:
@@ -34,6 +37,16 @@ def run_until_signalled(operators: Sequence[Operator], credentials: Credentials)
         uvloop.run(_run(operators, credentials))
     except BaseExceptionGroup as errors:
         raise usage_error(errors) or errors from None
+
+
+async def collect_old_garbage(shortest_pause: float = 30) -> None:
+    """Under our thresholds, a cycle that dies old, such as a long connection's, would all but never be freed."""
+    pause = shortest_pause
+    while True:
+        await asyncio.sleep(pause)
+        began = time.process_time()
+        gc.collect()
+        pause = max(shortest_pause, (time.process_time() - began) / COLLECTING_SHARE)
 
 
 def report_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
@@ -58,6 +71,7 @@ async def _run(operators: Sequence[Operator], credentials: Credentials) -> None:
         loop.add_signal_handler(number, stop)
     with suppress(asyncio.CancelledError):
         async with asyncio.TaskGroup() as group:
+            group.create_task(collect_old_garbage())
             for operator in operators:
                 group.create_task(Manager(operator, credentials).run())
     log.info("stopped")
