@@ -1,7 +1,7 @@
 """Copies spec.text to status.text on 2,000 objects that exist before the operator starts.
 
-    python -m venv /tmp/kopf && /tmp/kopf/bin/pip install kopf uvloop
-    python -m benchmarks.runtime --versus "/tmp/kopf/bin/kopf run --quiet" --runs 3
+    python -m venv kopf-env && kopf-env/bin/pip install kopf uvloop
+    python -m benchmarks.runtime --versus "kopf-env/bin/kopf run --quiet" --runs 3
 
 That is kopf at its quickest. For kopf as it comes, leave out uvloop and --quiet.
 
