@@ -394,6 +394,7 @@ async def test_a_password_and_rights_on_the_prefix_are_enough_and_no_password_is
 @pytest.mark.parametrize(
     ("variables", "message"),
     [
+        ({"BOOTSTRAP_SERVERS": "me:se,cret@kafka:9092"}, "is not valid: an address with a user's name is not"),
         ({"BOOTSTRAP_SERVERS": "kafka"}, "BOOTSTRAP_SERVERS is not valid: 'kafka' is not HOST:PORT"),
         ({"BOOTSTRAP_SERVERS": "", "PARTITIONS": "3"}, f"PARTITIONS is set, so {PREFIX}BOOTSTRAP_SERVERS must be too"),
         ({"PARTITIONS": "0"}, "PARTITIONS is not valid"),

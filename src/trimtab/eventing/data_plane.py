@@ -47,10 +47,11 @@ async def data_plane(cluster: Cluster) -> AsyncIterator[DataPlane]:
     # A log belongs to one cluster: against another, all its Triggers would seem deleted.
     cluster_uid = (await cluster.client.get(Namespace, "kube-system")).uid
     directory = environment.state / cluster_uid
+    cluster.cache.informer(EventPolicy).relist()  # a first list may lag, and so miss a policy
+    # Before the log is opened, or a replica that is stuck here would hold a share of it idle.
+    await cluster.cache.synced(KINDS)
     async with AsyncExitStack() as stack:
         event_log = await stack.enter_async_context(open_log(environment, cluster_uid))
-        cluster.cache.informer(EventPolicy).relist()  # a first list may lag, and so miss a policy
-        await cluster.cache.synced(KINDS)
         exchange = await stack.enter_async_context(
             Exchange.running(event_log, environment.limits, partial(_warn, cluster))
         )

@@ -31,7 +31,8 @@ def read_addresses(text: str) -> tuple[tuple[str, int], ...]:
     for item in text.strip(", ").split(","):
         address = _ADDRESS.fullmatch(item.strip())
         if not (address and 0 < int(address["port"]) < 65536):
-            raise ValueError(f"{item!r} is not HOST:PORT")
+            shown = "an address with a user's name" if "@" in text else repr(item)  # it may have a password too
+            raise ValueError(f"{shown} is not HOST:PORT")
         addresses.append((address["ipv6"] or address["host"], int(address["port"])))
     return tuple(addresses)
 
