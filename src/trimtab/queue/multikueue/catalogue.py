@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from trimtab import READ, Context, Right, Scope, UsageError
-from trimtab.queue.jobs import Framework, view_of
+from trimtab.queue.jobs import Framework, Role, view_of
 from trimtab.queue.jobs.frameworks.pod import Pod
 from trimtab.queue.jobs.frameworks.serving import Serving
 from trimtab.queue.jobs.integrations import Integrations, external_identity
@@ -18,6 +19,10 @@ class Custom(Framework):
     """A kind that another program queues. All that we know of it is that it has `spec.managedBy`."""
 
     managed_by_field = "spec.managedBy"
+
+    def roles(self) -> Iterable[Role]:
+        """That program makes its Workload, so we never look for its pods."""
+        return ()
 
     @property
     def elastic(self) -> bool:
