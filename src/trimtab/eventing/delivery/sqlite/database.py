@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import shutil
 import sqlite3
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from math import inf
 from pathlib import Path
@@ -26,8 +26,11 @@ RESERVE_BYTES = 64 * 2**20
 """Left free on the disk. Even a deletion has to be written, so a disk filled to the brim could never be emptied."""
 
 _ROWS_PER_STATEMENT = 128
-_PAGE_BYTES = 4096
-_VACUUM_PAGES = 1024
+_BYTES_PER_STATEMENT = 256 * 1024
+"""A prepared statement keeps a copy of its last parameters, and there is one for each number of rows."""
+_PAGE_BYTES = 16384
+"""Of a new file. Each page costs system calls, which decides the speed for large events."""
+_CHECKPOINT_BYTES = _VACUUM_BYTES = 4 * 2**20
 
 _SCHEMA = f"""
 BEGIN;
@@ -87,17 +90,18 @@ class Database:
 
     def _prepare(self, path: Path) -> None:
         try:
-            self._db.executescript("""
+            self._db.executescript(f"""
                 PRAGMA locking_mode = EXCLUSIVE;
+                PRAGMA page_size = {_PAGE_BYTES};
                 PRAGMA auto_vacuum = INCREMENTAL;
                 PRAGMA journal_mode = WAL;
                 PRAGMA synchronous = FULL;
-                PRAGMA journal_size_limit = 8388608;
+                PRAGMA journal_size_limit = {self._reserve};
                 PRAGMA secure_delete = OFF;
                 PRAGMA temp_store = MEMORY;
             """)
             # A checkpoint copies what has gathered in the write-ahead log, which the reserve must have room for.
-            self._value(f"PRAGMA wal_autocheckpoint = {max(1, min(1000, self._reserve // 4 // _PAGE_BYTES))}")
+            self._value(f"PRAGMA wal_autocheckpoint = {self._pages(min(_CHECKPOINT_BYTES, self._reserve // 4))}")
             version = self._value("PRAGMA user_version")
             if version == 0:
                 self._db.executescript(_SCHEMA)
@@ -136,7 +140,8 @@ class Database:
             self._each("DELETE FROM deliveries WHERE (event, backlog) IN (SELECT * FROM (VALUES {}))", finished)
             self._each("REPLACE INTO deliveries VALUES {}", changed)
             self._each("REPLACE INTO backlogs VALUES {}", backlogs)
-            self._each("INSERT INTO events VALUES {}", events)
+            for part in _in_portions(events):
+                self._each("INSERT INTO events VALUES {}", part)
             self._each("INSERT INTO deliveries (event, backlog, size, at) VALUES {}", owed)
 
     def due(self, backlog: int, now: float, held: Collection[int], count: int, size: int) -> Page:
@@ -193,11 +198,14 @@ class Database:
 
     def shrink(self) -> bool:
         """Returns a chunk of free pages to the file system. Returns whether there are more."""
-        step = max(1, min(_VACUUM_PAGES, self._reserve // 8 // _PAGE_BYTES))
+        step = self._pages(min(_VACUUM_BYTES, self._reserve // 8))
         if self._value("PRAGMA freelist_count") <= step:
             return False
-        self._db.executescript(f"PRAGMA incremental_vacuum({step}); PRAGMA wal_checkpoint;")
+        self._db.executescript(f"PRAGMA incremental_vacuum({step}); PRAGMA wal_checkpoint(TRUNCATE);")
         return True
+
+    def _pages(self, size: int) -> int:
+        return max(1, size // int(self._value("PRAGMA page_size")))
 
     def _claim(self, size: int) -> None:
         """Asks the file system only every few megabytes."""
@@ -228,6 +236,17 @@ class Database:
             part = rows[start : start + _ROWS_PER_STATEMENT]
             row = f"({','.join('?' * len(part[0]))})"
             self._db.execute(statement.format(",".join([row] * len(part))), list(chain.from_iterable(part)))
+
+
+def _in_portions(events: Sequence[tuple[int, bytes]]) -> Iterator[Sequence[tuple[int, bytes]]]:
+    """Each is one event, or several that stay within `_BYTES_PER_STATEMENT`."""
+    start = size = 0
+    for index, (_, envelope) in enumerate(events):
+        if index > start and size + len(envelope) > _BYTES_PER_STATEMENT:
+            yield events[start:index]
+            start, size = index, 0
+        size += len(envelope)
+    yield events[start:]
 
 
 def _json(positions: Collection[int]) -> str:
