@@ -103,7 +103,7 @@ async def test_a_full_disk_gives_503_and_no_delivery(start):
     rig = await start()
     rig.trigger("a")
     await rig.log.in_turn(lambda: rig.log.query(lambda db: db._db.execute("PRAGMA max_page_count = 20").close()))
-    assert [await rig.send("large", text="x" * 200000), await rig.send("small")] == [503, 202]
+    assert [await rig.send("large", text="x" * 2**20), await rig.send("small")] == [503, 202]
     await eventually(lambda: rig.ids("a"), equals=["small"])
 
 

@@ -104,8 +104,9 @@ async def test_the_lease_is_released_only_after_the_last_write_has_landed(
 
 
 async def test_the_lease_is_released_though_it_changes_meanwhile(stand, proxy, leases):
-    running = await stand("first", LASTING | {"retry_period": 200}, Duty().task)
-    await eventually(lambda: holder(leases), equals="first")
+    duty = Duty()
+    running = await stand("first", LASTING | {"retry_period": 200}, duty.task)
+    await eventually(lambda: duty.running)  # the server shows the holder before the holder knows
     proxy.answer(409, times=1, method="PATCH", path="leases")
     await running.stop()
     assert await holder(leases) == ""
