@@ -2,6 +2,7 @@
 
 import json
 import sys
+from abc import ABC, abstractmethod
 from contextlib import suppress
 
 import psutil
@@ -22,7 +23,7 @@ def lease_timings(seconds):
     return [f"{round(seconds * 1000 * part / 15)}ms" for part in (15, 10, 2)]
 
 
-class Replica:
+class Replica(ABC):
     """`leases` says which Lease guards the writes to which paths; both are patterns. The first makes a leader."""
 
     operator = ""
@@ -57,9 +58,9 @@ class Replica:
         self.process.start(command, env=own | env)
         self.process.wait_until(self.is_ready)
 
+    @abstractmethod
     def configure(self):
         """The arguments and the environment for the next start."""
-        raise NotImplementedError
 
     def is_ready(self):
         return fetch(self._probe_port, "/readyz") is not None
